@@ -85,7 +85,7 @@ def boston() -> None:
 
 
 def paper() -> None:
-    adefs = partial(DeepForestRegressor, 100, 101, recipe="paper", max_levels=2)
+    adefs = partial(DeepForestRegressor, 100, 101, recipe="paper", max_layers=2)
     models = {str(shrinkage): adefs(shrinkage=shrinkage) for shrinkage in SHRINKAGES}
     show("The paper's recipe, 100 forests, 10 splits", compared("boston", models, 10))
 
@@ -107,7 +107,7 @@ def pruning() -> None:
 
 
 def in_arena(*names: str, shrinkage: str | None = "elasticnet") -> None:
-    """The same as arena.py with --log, and also counts the levels and forests."""
+    """The same as arena.py with --log, and also counts the layers and forests."""
     rows, scores = [], {}
     for name in names or PEERS:
         table, started = load_table(name, log=True), time.process_time()
@@ -120,7 +120,7 @@ def in_arena(*names: str, shrinkage: str | None = "elasticnet") -> None:
                 "loss ratio": arena.compare({name: scores[name]}, PEERS)["random forest"][
                     "loss_ratio"
                 ],
-                "levels": np.mean([model.n_levels_ for model in models]),
+                "layers": np.mean([model.n_layers_ for model in models]),
                 "kept": np.mean([model.n_forests_kept_ for model in models]),
                 "CPU s": time.process_time() - started,
             }

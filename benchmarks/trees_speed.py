@@ -96,22 +96,22 @@ def peer_cascade(module: Any, X: np.ndarray, y: np.ndarray, n_forests: int) -> N
     ]
     table = X
     for _ in range(2):
-        level = (kinds[k % 2](random_state=k).fit(table, y) for k in range(n_forests))
-        table = np.column_stack([X, *(forest.oob_prediction_ for forest in level)]).astype(X.dtype)
+        layer = (kinds[k % 2](random_state=k).fit(table, y) for k in range(n_forests))
+        table = np.column_stack([X, *(forest.oob_prediction_ for forest in layer)]).astype(X.dtype)
 
 
 def cascade() -> None:
-    """Two levels of the paper's forests. scikit-learn runs only the narrower cascade."""
+    """Two layers of the paper's forests. scikit-learn runs only the narrower cascade."""
     X, y = numbers("boston", 407)
     DeepForestRegressor(2, 5).fit(X, y)
     rows = []
     for n_forests, rounds in [(20, 4), (200, 1)]:
-        ours = DeepForestRegressor(n_forests, 101, recipe="paper", shrinkage=None, max_levels=2)
+        ours = DeepForestRegressor(n_forests, 101, recipe="paper", shrinkage=None, max_layers=2)
         work = {"ours": partial(ours.fit, X, y)}
         for label, module in PEERS.items():
             if label != "sklearn" or n_forests == 20:
                 work[label] = partial(peer_cascade, module, X, y, n_forests)
-        rows.append({"forests a level": n_forests} | race(work, rounds))
+        rows.append({"forests a layer": n_forests} | race(work, rounds))
     show("A cascade on Boston, without selection", rows)
 
 

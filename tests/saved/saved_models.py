@@ -35,7 +35,7 @@ SMALL = {  # the first stem that starts the name counts
     "AutoClassifier": {"cv": 2, "prune": False, "models": ["linear", "ridge", "kernel"]},
     "AutoRegressor": {"cv": 2, "prune": False, "models": ["net", "gmdh"]},
     "BRANN": {"n_neurons": 2, "n_restarts": 1, "cv": 2},
-    "DeepForest": {"n_forests": 2, "n_trees": 4, "max_levels": 2, "cv": 2},
+    "DeepForest": {"n_forests": 2, "n_trees": 4, "max_layers": 2, "cv": 2},
     "DNEF": {"n_layers": 2, "n_nodes": 3, "cv": 2},
     "GMDHEnsembleClassifier": {"estimators": [SupportVectorClassifier(), NaiveBayesClassifier()]},
     "GMDHEnsembleRegressor": {"estimators": [SupportVectorRegressor(), NaiveBayesRegressor()]},

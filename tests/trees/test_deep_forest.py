@@ -22,16 +22,16 @@ def test_the_default_beats_a_random_forest_and_drops_most_forests():
     model = DeepForestRegressor(n_trees=40).fit(X[:300], y[:300])
     forest = PrunedForestRegressor(shrinkage=None).fit(X[:300], y[:300])
     assert 1 - model.score(X[300:], y[300:]) < 0.5 * (1 - forest.score(X[300:], y[300:]))
-    assert model.levels_[-1].residual
-    assert all(len(level.forests) <= 0.3 * 24 for level in model.levels_)
+    assert model.layers_[-1].residual
+    assert all(len(layer.forests) <= 0.3 * 24 for layer in model.layers_)
     assert set(np.argsort(model.feature_importances_)[:2]) == {5, 6}
 
 
 @pytest.mark.parametrize("shrinkage", SHRINKAGES)
-def test_the_papers_recipe_thins_only_the_last_level_and_averages_it(shrinkage):
+def test_the_papers_recipe_thins_only_the_last_layer_and_averages_it(shrinkage):
     X, y = simulation(150)
-    model = DeepForestRegressor(24, 20, recipe="paper", shrinkage=shrinkage, max_levels=2).fit(X, y)
-    first, last = model.levels_
+    model = DeepForestRegressor(24, 20, recipe="paper", shrinkage=shrinkage, max_layers=2).fit(X, y)
+    first, last = model.layers_
     assert len(first.forests) == 24
     assert (len(last.forests) == 24) == (shrinkage is None)
     table = np.hstack([X, *(forest.predict(X) for forest in first.forests)])
@@ -39,11 +39,11 @@ def test_the_papers_recipe_thins_only_the_last_level_and_averages_it(shrinkage):
     np.testing.assert_allclose(model.predict(X), expected, atol=1e-10)
 
 
-def test_the_cascade_is_cut_back_to_its_best_level():
+def test_the_cascade_is_cut_back_to_its_best_layer():
     X, y = make_friedman1(120, noise=1, random_state=0)
-    model = DeepForestRegressor(4, 30, recipe="paper", max_levels=20).fit(X, y)
+    model = DeepForestRegressor(4, 30, recipe="paper", max_layers=20).fit(X, y)
     losses = [loss for _, loss in model.history_]
-    assert model.n_levels_ == np.argmin(losses) + 1 == len(losses) - 2
+    assert model.n_layers_ == np.argmin(losses) + 1 == len(losses) - 2
 
 
 @pytest.mark.parametrize("as_given", [np.asarray, sparse.csr_array])
@@ -74,7 +74,7 @@ def test_noise_in_groups_gives_no_confidence(window_sizes):
     groups = np.repeat(np.arange(50), 4)
     X, y = random.normal(size=(50, 8))[groups], groups % 2
     model = DeepForestClassifier(8, 40, window_sizes=window_sizes).fit(X, y, groups=groups)
-    assert model.n_levels_ == 1
+    assert model.n_layers_ == 1
     assert model.held_out_loss_ > 0.45
     assert model.predict_proba(random.normal(size=(200, 8))).std() < 0.1
 

@@ -1,4 +1,4 @@
-"""The cascade: levels of forests, each of which also sees the outputs of the level before."""
+"""The cascade: layers of forests, each of which also sees the outputs of the layer before."""
 
 from dataclasses import dataclass, replace
 from itertools import cycle, islice, product
@@ -25,18 +25,18 @@ _BREADTHS = (3, 1, 7, 0.5)  # the features tried at a split, in square roots of 
 _LEAF_SIZES = (1, 3, 8)
 _ROWS_FOR_A_UNIT_OF_LEAF = 4000
 _FORESTS_IN_A_BLOCK = 10
-_EVIDENCE_OF_SIGNAL = 2.0  # standard errors by which the first level must beat the mean
+_EVIDENCE_OF_SIGNAL = 2.0  # standard errors by which the first layer must beat the mean
 
 
 @dataclass(frozen=True)
 class Recipe:
     varied: bool  # else half random and half completely random forests
-    shrinks_every_level: bool
-    most_kept: float  # the largest share of a level that the penalty may keep
+    shrinks_every_layer: bool
+    most_kept: float  # the largest share of a layer that the penalty may keep
     combine: str
-    patience: int  # levels without a gain before growth stops
+    patience: int  # layers without a gain before growth stops
     margin: float  # a gain must exceed this many of its standard errors
-    corrected: bool  # by a level fitted to the residuals, or by calibrating probabilities
+    corrected: bool  # by a layer fitted to the residuals, or by calibrating probabilities
 
 
 RECIPES = {
@@ -46,8 +46,8 @@ RECIPES = {
 
 
 @dataclass(frozen=True)
-class Level:
-    """The forests that were kept. A `residual` level adds to the answer; another replaces it."""
+class Layer:
+    """The forests that were kept. A `residual` layer adds to the answer; another replaces it."""
 
     forests: list[Forest]
     kinds: list[TreeSettings]
@@ -55,21 +55,21 @@ class Level:
     residual: bool
 
 
-def cascade_outputs(levels: list[Level], X: Any, n_jobs: int | None) -> np.ndarray:
-    def outputs_of(level: Level, table: Any) -> list[np.ndarray]:
-        return in_threads(lambda forest: forest.predict(table), level.forests, n_jobs)
+def cascade_outputs(layers: list[Layer], X: Any, n_jobs: int | None) -> np.ndarray:
+    def outputs_of(layer: Layer, table: Any) -> list[np.ndarray]:
+        return in_threads(lambda forest: forest.predict(table), layer.forests, n_jobs)
 
-    outputs = outputs_of(levels[0], X)
-    answer = levels[0].selection.combine(outputs)
-    for level in levels[1:]:
-        outputs = outputs_of(level, X if level.residual else beside(X, as_features(outputs)))
-        answer = level.selection.combine(outputs) + (answer if level.residual else 0)
+    outputs = outputs_of(layers[0], X)
+    answer = layers[0].selection.combine(outputs)
+    for layer in layers[1:]:
+        outputs = outputs_of(layer, X if layer.residual else beside(X, as_features(outputs)))
+        answer = layer.selection.combine(outputs) + (answer if layer.residual else 0)
     return answer
 
 
 @dataclass(frozen=True)
 class Trial:
-    """A level as grown, with the held-out answer of the cascade that it would end."""
+    """A layer as grown, with the held-out answer of the cascade that it would end."""
 
     members: list[Member]
     selection: Selection
@@ -77,9 +77,9 @@ class Trial:
     answer: np.ndarray
     loss: float
 
-    def level(self) -> Level:
+    def layer(self) -> Layer:
         forests, kinds = zip(*((m.forest, m.settings) for m in self.members), strict=True)
-        return Level(list(forests), list(kinds), self.selection, self.residual)
+        return Layer(list(forests), list(kinds), self.selection, self.residual)
 
 
 @dataclass(frozen=True)
@@ -103,21 +103,21 @@ class Builder:
             tested[present] = self.outcome.weights[present]
         return replace(self.outcome, weights=tested) if tested.any() else self.outcome
 
-    def build(self, max_levels: int) -> tuple[list[Trial], list[Trial]]:
-        """The levels to keep, and all that were tried."""
+    def build(self, max_layers: int) -> tuple[list[Trial], list[Trial]]:
+        """The layers to keep, and all that were tried."""
         tried, depth = [self._grow(self.table, 0, None)], 1
-        # A row's outcome shapes the other rows' outputs, so on noise a later level seems to gain.
+        # A row's outcome shapes the other rows' outputs, so on noise a later layer seems to gain.
         mean = np.average(self.judge.targets, axis=0, weights=self.judge.weights)
         if self.recipe.margin and not self._beats(tried[0].answer, mean, _EVIDENCE_OF_SIGNAL):
-            max_levels = 1
-        while len(tried) < min(max_levels, depth + self.recipe.patience):
+            max_layers = 1
+        while len(tried) < min(max_layers, depth + self.recipe.patience):
             tried.append(self._grow(self._table_after(tried[-1]), len(tried), None))
             if self._beats(tried[-1].answer, tried[depth - 1].answer, self.recipe.margin):
                 depth = len(tried)
         kept = tried[:depth]
-        if not self.recipe.shrinks_every_level:
+        if not self.recipe.shrinks_every_layer:
             kept[-1] = self._shrink(kept[-1].members, None, self.selector)
-        if self.recipe.corrected and not self.outcome.n_classes and depth < max_levels:
+        if self.recipe.corrected and not self.outcome.n_classes and depth < max_layers:
             tried.append(self._grow(self.table, len(tried), kept[-1].answer))
             kept += self._as_correction(tried[-1], kept[-1].answer)
         return kept, tried
@@ -136,7 +136,7 @@ class Builder:
         return total
 
     def _as_correction(self, trial: Trial, so_far: np.ndarray) -> list[Trial]:
-        """A residual level at full weight, or nothing if it does not point the right way.
+        """A residual layer at full weight, or nothing if it does not point the right way.
 
         Out of bag it looks worse than it is: a row's own noise raises its neighbours' outputs,
         which lowers their residuals, from which its own is predicted.
@@ -170,7 +170,7 @@ class Builder:
             outcome = replace(outcome, y=outcome.y - so_far[:, 0])
         kinds = self._kinds(table.X.shape[1])[0]
         members = grow_members(table, outcome, kinds, self.n_trees, self.periods, self.n_jobs)
-        selector = self.selector if self.recipe.shrinks_every_level else Selector(None)
+        selector = self.selector if self.recipe.shrinks_every_layer else Selector(None)
         return self._shrink(members, so_far, selector)
 
     def _shrink(

@@ -31,7 +31,7 @@ class _DeepForest(Estimator):
         l1_ratio: float = 0.5,
         combine: str | None = None,
         recipe: str = "varied",
-        max_levels: int = 8,
+        max_layers: int = 8,
         window_sizes: Any = None,
         window_stride: int = 1,
         n_scan_trees: int = 30,
@@ -45,7 +45,7 @@ class _DeepForest(Estimator):
         self.l1_ratio = l1_ratio
         self.combine = combine
         self.recipe = recipe
-        self.max_levels = max_levels
+        self.max_layers = max_layers
         self.window_sizes = window_sizes
         self.window_stride = window_stride
         self.n_scan_trees = n_scan_trees
@@ -54,8 +54,8 @@ class _DeepForest(Estimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
-        """Scan, then grow levels while the held-out error falls. `groups` stay whole throughout."""
-        for name in ("n_forests", "n_trees", "max_levels", "window_stride", "n_scan_trees"):
+        """Scan, then grow layers while the held-out error falls. `groups` stay whole throughout."""
+        for name in ("n_forests", "n_trees", "max_layers", "window_stride", "n_scan_trees"):
             check_count(name, getattr(self, name))
         check_choice("recipe", self.recipe, RECIPES)
         recipe = RECIPES[self.recipe]
@@ -86,11 +86,11 @@ class _DeepForest(Estimator):
             self.n_trees,
             self.n_jobs,
         )
-        trials, tried = builder.build(self.max_levels)
+        trials, tried = builder.build(self.max_layers)
         self.history_ = [(trial.residual, trial.loss) for trial in tried]
         self.scanners_ = [own.scanner for own in scans]
-        self.levels_ = [trial.level() for trial in trials]
-        self.n_levels_, self.n_forests_kept_ = len(trials), len(trials[-1].members)
+        self.layers_ = [trial.layer() for trial in trials]
+        self.n_layers_, self.n_forests_kept_ = len(trials), len(trials[-1].members)
         self.held_out_loss_ = trials[-1].loss
 
         ends = np.cumsum([n_columns, *(own.features.shape[1] for own in scans)])
@@ -107,48 +107,48 @@ class _DeepForest(Estimator):
 
     def panels(self) -> list[Panel]:
         names = [
-            "Residuals" if residual else f"Level {k}"
+            "Residuals" if residual else f"Layer {k}"
             for k, (residual, _) in enumerate(self.history_, 1)
         ]
-        errors = pd.DataFrame({"Level": names, "Error": [loss for _, loss in self.history_]})
+        errors = pd.DataFrame({"Layer": names, "Error": [loss for _, loss in self.history_]})
         depth = (
-            "Each level sees the features and the answers of the level before. The cascade ends at "
-            "the last level that lowers the error on held-out rows"
+            "Each layer sees the features and the answers of the layer before. The cascade ends at "
+            "the last layer that lowers the error on held-out rows"
         )
         depth += " by more than chance might." if RECIPES[self.recipe].margin else "."
         if "Residuals" in names:
             depth += (
-                " The residual level learns the remaining errors instead, and is kept if its "
+                " The residual layer learns the remaining errors instead, and is kept if its "
                 "corrections point the right way."
             )
-        depth += f" Kept: {self.n_levels_} of the {len(names)} tried."
+        depth += f" Kept: {self.n_layers_} of the {len(names)} tried."
         forests = pd.DataFrame(
             {
-                "Level": "Residuals" if level.residual else str(number),
+                "Layer": "Residuals" if layer.residual else str(number),
                 "Cuts": "random" if kind.random_cuts else "best",
                 "Features tried": kind.n_tried(forest.n_columns),
                 "Smallest leaf": kind.min_samples_leaf,
                 "Weight": round(float(weight), 3),
             }
-            for number, level in enumerate(self.levels_, 1)
+            for number, layer in enumerate(self.layers_, 1)
             for forest, kind, weight in zip(
-                level.forests, level.kinds, level.selection.weights, strict=True
+                layer.forests, layer.kinds, layer.selection.weights, strict=True
             )
         )
-        kept = f"The last level keeps {self.n_forests_kept_} of its {self.n_forests} forests."
+        kept = f"The last layer keeps {self.n_forests_kept_} of its {self.n_forests} forests."
         if len(forests) > _MOST_ROWS_SHOWN:
-            kept += f" These are the last {_MOST_ROWS_SHOWN} of {len(forests):,} in all levels."
+            kept += f" These are the last {_MOST_ROWS_SHOWN} of {len(forests):,} in all layers."
         return [
             Chart("Depth of the cascade", depth, errors, "Held-out squared error", "bar"),
             Grid("Forests kept", kept, forests.tail(_MOST_ROWS_SHOWN)),
-            *self.levels_[-1].selection.charts("forests"),
+            *self.layers_[-1].selection.charts("forests"),
         ]
 
     def _outputs(self, X: Any) -> np.ndarray:
         X = encode(self, X, fitting=False)
         if self.scanners_:
             X = beside(X, np.hstack([scanner(X, self.n_jobs) for scanner in self.scanners_]))
-        return cascade_outputs(self.levels_, X, self.n_jobs)
+        return cascade_outputs(self.layers_, X, self.n_jobs)
 
 
 class DeepForestRegressor(_DeepForest, Regressor):
@@ -160,7 +160,7 @@ class DeepForestRegressor(_DeepForest, Regressor):
     Parameters
     ----------
     n_forests : int
-        Forests grown in each level.
+        Forests grown in each layer.
     n_trees : int
         Trees in each forest.
     shrinkage : {"elasticnet", "lasso", "group_lasso", "adaptive_lasso", None}
@@ -171,10 +171,10 @@ class DeepForestRegressor(_DeepForest, Regressor):
         Average the forests that are kept equally, or by their fitted coefficients. By default
         the recipe decides.
     recipe : {"varied", "paper"}
-        "varied" grows forests of many settings, keeps at most 30% of every level, weights them,
-        and corrects the answer with a level fitted to the residuals. "paper" is ADeFS: random and
-        completely random forests, of which only the last level is thinned, then averaged.
-    max_levels : int
+        "varied" grows forests of many settings, keeps at most 30% of every layer, weights them,
+        and corrects the answer with a layer fitted to the residuals. "paper" is ADeFS: random and
+        completely random forests, of which only the last layer is thinned, then averaged.
+    max_layers : int
     window_sizes : int or list of int, optional
         Scan windows of this many adjacent numeric features. For columns whose order has a meaning.
     window_stride : int
@@ -188,13 +188,13 @@ class DeepForestRegressor(_DeepForest, Regressor):
 
     Attributes
     ----------
-    n_levels_ : int
+    n_layers_ : int
     n_forests_kept_ : int
-        In the last level.
+        In the last layer.
     held_out_loss_ : float
         The squared error that guided the fit. It is no substitute for cross-validation.
     feature_importances_ : ndarray
-        Shares of the fall in impurity, traced back through the levels and windows.
+        Shares of the fall in impurity, traced back through the layers and windows.
 
     Examples
     --------
@@ -211,7 +211,7 @@ class DeepForestRegressor(_DeepForest, Regressor):
 class DeepForestClassifier(_DeepForest, Classifier):
     """The deep forest for classes, with the arguments of `DeepForestRegressor` and `class_weight`.
 
-    Forests are chosen by a penalised Brier score. The "varied" recipe has no residual level here;
+    Forests are chosen by a penalised Brier score. The "varied" recipe has no residual layer here;
     it calibrates the probabilities instead.
 
     Examples
@@ -230,7 +230,7 @@ class DeepForestClassifier(_DeepForest, Classifier):
         l1_ratio: float = 0.5,
         combine: str | None = None,
         recipe: str = "varied",
-        max_levels: int = 8,
+        max_layers: int = 8,
         window_sizes: Any = None,
         window_stride: int = 1,
         n_scan_trees: int = 30,
@@ -241,7 +241,7 @@ class DeepForestClassifier(_DeepForest, Classifier):
     ) -> None:
         super().__init__(
             n_forests, n_trees, shrinkage=shrinkage, l1_ratio=l1_ratio, combine=combine,
-            recipe=recipe, max_levels=max_levels, window_sizes=window_sizes,
+            recipe=recipe, max_layers=max_layers, window_sizes=window_sizes,
             window_stride=window_stride, n_scan_trees=n_scan_trees, cv=cv, n_jobs=n_jobs,
             random_state=random_state,
         )  # fmt: skip
