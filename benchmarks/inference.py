@@ -55,7 +55,7 @@ def ragged(random, sizes):
 def p_values(simulate, runs):
     found = []
     for seed in range(runs):
-        settings = Settings(seed=seed)
+        settings = Settings(random_state=seed)
         cohort = gather(*simulate(np.random.default_rng([1, seed])), None, settings)
         found.append(permutation_test(cohort, settings).p_value)
     return np.array(found)

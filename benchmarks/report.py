@@ -17,7 +17,7 @@ def measure(n_samples: int, n_features: int) -> dict[str, float]:
     X = random.normal(size=(n_samples, n_features)).astype(np.float32)
     y = X[:, :5].sum(axis=1) + random.normal(size=n_samples) > 0
     started = time.perf_counter()
-    study = run_study(X, y, models=["linear"], repeats=1, n_jobs=1, progress=False)
+    study = run_study(X, y, models=["linear"], n_repeats=1, n_jobs=1, progress=False)
     study_seconds = time.perf_counter() - started
     return {
         "samples": n_samples,

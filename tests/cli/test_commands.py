@@ -94,7 +94,7 @@ def test_predict_matches_features_by_name(folder, tmp_path, capsys):
         ("counts.tsv.gz", "--target outcome --group none --models net:penalti=1", ["'penalty'"]),
         ("counts.tsv.gz", "--target outcome --exclude subject", ["--group subject"]),
         ("counts.tsv.gz", "--target outcome --group none --covariates Outcome", ["the outcome"]),
-        ("counts.tsv.gz", "--target outcome --group none --max-features 0", ["at least 1"]),
+        ("counts.tsv.gz", "--target outcome --group none --top-features 0", ["at least 1"]),
         ("counts.tsv.gz", "--target outcome --folds many", ["--folds", "many"]),
     ],
 )
@@ -130,7 +130,7 @@ def test_predict_scores_a_cohort_and_refuses_one_with_other_features(folder, tmp
 
 def test_covariates_a_panel_and_permutations(folder, tmp_path):
     design = ["--metadata", folder / "facts.csv", "--target", "outcome", "--group", "subject"]
-    design += ["--covariates", "site", "ward", "--max-features", 4, "--permutations", 49]
+    design += ["--covariates", "site", "ward", "--top-features", 4, "--permutations", 49]
     assert run("fit", folder / "counts.tsv.gz", *design, *QUICK, "--out", tmp_path) == 0
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert summary["p_value"] == 1 / 50 and len(summary["panel_features"]) == 4

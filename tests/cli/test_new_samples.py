@@ -9,7 +9,7 @@ import pytest
 from deepshrink import InputError, run_study, simulate_microbiome
 from deepshrink.cli import main
 
-QUICK = {"models": ["linear"], "folds": 2, "repeats": 1, "permutations": 0, "n_jobs": 1}
+QUICK = {"models": ["linear"], "n_folds": 2, "n_repeats": 1, "n_permutations": 0, "n_jobs": 1}
 
 
 def predict(folder, table, capsys):

@@ -9,7 +9,7 @@ from deepshrink import run_study, simulate_microbiome
 
 TAG = "</script><img src=x onerror=window.broken=1>"
 NAMES = [TAG, "=1+1", "50%_a", "<b>$x$</b>&amp;", "%{x}{{7*7}}", "k__Bacteria;" * 12 + "s__coli"]
-QUICK = {"models": ["linear"], "folds": 3, "repeats": 1, "n_jobs": 1, "progress": False}
+QUICK = {"models": ["linear"], "n_folds": 3, "n_repeats": 1, "n_jobs": 1, "progress": False}
 
 
 def hostile_study(task):

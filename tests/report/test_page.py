@@ -10,7 +10,7 @@ from deepshrink.report import tables
 from deepshrink.report.page import render_page
 
 TEN_MEGABYTES = 10_000_000
-QUICK = {"models": ["linear"], "folds": 2, "repeats": 1, "n_jobs": 1, "progress": False}
+QUICK = {"models": ["linear"], "n_folds": 2, "n_repeats": 1, "n_jobs": 1, "progress": False}
 
 
 def test_a_report_of_100000_features_is_small():

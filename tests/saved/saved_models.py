@@ -50,7 +50,7 @@ BOOSTED = deepshrink.AutoRegressor(models=["linear", "boosting"], cv=2, prune=Fa
 STUDIES = {
     "study_classes": ("label", COUNTS + TEXT, {"models": ["linear"], "kind": "counts"}),
     "study_number": ("level", NUMBERS + TEXT, {"models": {"blend": BOOSTED}}),
-    "study_lags": ("level", NUMBERS, {"models": ["linear"], "lags": 2}),
+    "study_lags": ("level", NUMBERS, {"models": ["linear"], "n_lags": 2}),
 }
 
 
@@ -93,8 +93,8 @@ def invented_table():
 def fitted(name, table):
     if name in STUDIES:
         target, columns, settings = STUDIES[name]
-        time = np.arange(len(table)) if "lags" in settings else None
-        quick = {"folds": 2, "repeats": 1, "permutations": 0, "n_jobs": 1, "progress": False}
+        time = np.arange(len(table)) if "n_lags" in settings else None
+        quick = {"n_folds": 2, "n_repeats": 1, "n_permutations": 0, "n_jobs": 1, "progress": False}
         study = deepshrink.run_study(table[columns], table[target], time=time, **quick, **settings)
         return study.model
     arguments = next((given for stem, given in SMALL.items() if name.startswith(stem)), {})

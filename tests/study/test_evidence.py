@@ -14,7 +14,9 @@ import deepshrink
 from deepshrink import InputError, simulate_microbiome
 from deepshrink.study.fitting import Fitter
 
-run_study = partial(deepshrink.run_study, models=["linear"], repeats=1, permutations=99, n_jobs=1)
+run_study = partial(
+    deepshrink.run_study, models=["linear"], n_repeats=1, n_permutations=99, n_jobs=1
+)
 
 
 def table(n_rows=100, n_columns=40, effects=(), seed=0):
@@ -106,7 +108,7 @@ def test_the_tables_for_the_report_agree_with_the_predictions(study):
 
 
 def test_features_chosen_from_noise_score_at_chance():
-    studies = [run_study(*table(60, 1500, seed=seed), max_features=5) for seed in range(5)]
+    studies = [run_study(*table(60, 1500, seed=seed), top_features=5) for seed in range(5)]
     assert np.mean([s.scores["linear"]["auc"].mean for s in studies]) < 0.6
     assert np.mean([s.top_k["mean"].mean() for s in studies]) < 0.6
     assert np.mean([s.features["stable"].sum() for s in studies]) <= 1
@@ -115,7 +117,7 @@ def test_features_chosen_from_noise_score_at_chance():
 @pytest.mark.parametrize("count", [1, 4])
 def test_a_panel_needs_only_its_own_features(count):
     data = simulate_microbiome(40, 80, effect=2.5)
-    study = run_study(data.counts, data.outcome, data.subjects, max_features=count)
+    study = run_study(data.counts, data.outcome, data.subjects, top_features=count)
     panel = study.panel_features
     assert len(panel) == count and set(panel) <= set(data.planted)
     assert study.scores["linear"]["auc"].mean > 0.75
@@ -156,7 +158,7 @@ def test_choosing_among_models_of_noise_gains_nothing():
             return self.predict_proba(X).argmax(axis=1)
 
     models = {f"m{k}": OneColumn(leaf_size=k) for k in range(1, 13)}
-    studies = [run_study(*table(40, 13, seed=seed), models=models, folds=3) for seed in range(5)]
+    studies = [run_study(*table(40, 13, seed=seed), models=models, n_folds=3) for seed in range(5)]
     assert np.mean([s.scores[s.model_name]["auc"].mean for s in studies]) > 0.63
     assert np.mean([s.scores[s.headline]["auc"].mean for s in studies]) < 0.58
 
@@ -205,7 +207,7 @@ def test_autos_members_and_the_linear_baseline_come_from_its_own_fits(monkeypatc
         return fit(fitter, candidate)
 
     monkeypatch.setattr(Fitter, "__call__", counted)
-    study = run_study(*table(80, 60, effects=[2.5]), models=["auto"], folds=3)
+    study = run_study(*table(80, 60, effects=[2.5]), models=["auto"], n_folds=3)
     assert [view for view in fitted if view != "top k"] == ["raw"] * 4
     assert study.scores["linear"]["auc"].mean > 0.9 and "linear" in study.tied
     assert study.members and set(study.members) < set(study.scores) == set(study.titles)
@@ -214,7 +216,7 @@ def test_autos_members_and_the_linear_baseline_come_from_its_own_fits(monkeypatc
 
 def test_a_standard_deviation_becomes_an_interval():
     X, _ = table(150, 4)
-    study = run_study(X, X.pop("f0") + 2 * X["f1"], models=["brann"], folds=3)
+    study = run_study(X, X.pop("f0") + 2 * X["f1"], models=["brann"], n_folds=3)
     assert list(study.predictions)[-2:] == ["low", "high"]
     assert study.coverage == pytest.approx(0.9, abs=0.06)
 

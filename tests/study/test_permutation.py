@@ -41,7 +41,7 @@ def test_near_copies_give_uniform_p_values_only_under_groups():
     def p_value(seed, groups):
         random = np.random.default_rng(seed)
         X = random.normal(size=(20, 50))[subjects] + 0.2 * random.normal(size=(60, 50))
-        return run(X, subjects % 2, groups, permutations=99, seed=seed).p_value
+        return run(X, subjects % 2, groups, n_permutations=99, random_state=seed).p_value
 
     found = np.array([p_value(seed, subjects) for seed in range(100)])
     assert (found <= 0.05).mean() <= 0.1 and found.mean() == pytest.approx(0.5, abs=0.09)

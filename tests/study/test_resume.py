@@ -21,7 +21,7 @@ from deepshrink.io.files import write_text
 from deepshrink.study import checkpoints, plan
 
 DATA = simulate_microbiome(30, 40, effect=2)
-run_study = partial(deepshrink.run_study, models=["linear"], repeats=1, n_jobs=1)
+run_study = partial(deepshrink.run_study, models=["linear"], n_repeats=1, n_jobs=1)
 
 
 def study(X=DATA.counts, **settings):
@@ -68,7 +68,7 @@ def test_work_is_never_reused_by_another_study(trials, tmp_path, monkeypatch, ch
     if change == "version":
         monkeypatch.setattr(checkpoints, "version", lambda name: "99")
     model = "linear=linear" if change != "model" else "mine=linear:l1_ratio=0.9"
-    study(X, out=tmp_path / "run", seed=int(change == "seed"), models=[model])
+    study(X, out=tmp_path / "run", random_state=int(change == "seed"), models=[model])
     assert len(trials) == 5
 
 
@@ -126,15 +126,15 @@ def test_only_the_same_study_may_replace_results_unasked(tmp_path):
     before = contents(tmp_path)
     study(out=tmp_path)
     with pytest.raises(InputError, match="--overwrite"):
-        study(out=tmp_path, seed=1)
+        study(out=tmp_path, random_state=1)
     assert contents(tmp_path) == before
-    study(out=tmp_path, seed=1, overwrite=True)
-    assert json.loads((tmp_path / "summary.json").read_text())["settings"]["seed"] == 1
+    study(out=tmp_path, random_state=1, overwrite=True)
+    assert json.loads((tmp_path / "summary.json").read_text())["settings"]["random_state"] == 1
 
 
 def test_a_full_disk_is_explained_and_leaves_the_old_results_whole(tmp_path, monkeypatch):
     study(out=tmp_path)
-    before, other, write_bytes = contents(tmp_path), study(seed=1), Path.write_bytes
+    before, other, write_bytes = contents(tmp_path), study(random_state=1), Path.write_bytes
 
     def filling(path, data):
         if "features" in path.name:

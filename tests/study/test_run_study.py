@@ -11,7 +11,7 @@ from deepshrink import InputError, simulate_microbiome
 from deepshrink.catalog import FAMILIES
 from deepshrink.study import workers
 
-run_study = partial(deepshrink.run_study, repeats=1, folds=3, n_jobs=1)
+run_study = partial(deepshrink.run_study, n_repeats=1, n_folds=3, n_jobs=1)
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +101,7 @@ def test_every_family_runs_saves_and_shows_itself(name, task, tmp_path):
         pytest.skip(f"{name} only classifies")
     data = simulate_microbiome(45, 12, n_planted=4, effect=3, task=task)
     table = data.counts.assign(site=["gut", "skin"] * 45)
-    study = run_study(table, data.outcome, data.subjects, models=[name], folds=2)
+    study = run_study(table, data.outcome, data.subjects, models=[name], n_folds=2)
     study.write(tmp_path)
     assert study.scores[name]["skill"].mean > 0.1
     assert study.panels[name]
@@ -144,7 +144,7 @@ def test_lags_learn_momentum_and_do_not_beat_the_last_value_on_a_random_walk():
 
     def study_of(series):
         X = pd.DataFrame({"today": series})  # the outcome itself, which a row must not see
-        return run_study(X, series, time=range(len(series)), lags=3, models=["linear"]), X
+        return run_study(X, series, time=range(len(series)), n_lags=3, models=["linear"]), X
 
     walk, _ = study_of(steps.cumsum())
     assert walk.scores["last-value"]["rmse"].mean == pytest.approx(1, abs=0.1)

@@ -50,7 +50,7 @@ def fit(
     repeats: int | None = None,
     test_size: float = 0.3,
     permutations: int = 999,
-    max_features: int | None = None,
+    top_features: int | None = None,
     seed: int = 0,
     jobs: int = -1,
     overwrite: bool = False,
@@ -94,7 +94,7 @@ def fit(
         The share of samples that holdout tests on.
     permutations
         How often the outcome is shuffled to test for a signal; 0 for no test.
-    max_features
+    top_features
         Use only this many features, chosen anew in each training fold.
     seed
         The same seed gives the same results.
@@ -121,8 +121,8 @@ def fit(
         covariates=_covariates(data, covariates, outcome.name), annotations=data.annotations,
         notes=data.notes, out=out, overwrite=overwrite,
         models=models, task=task, positive=positive, kind=kind, zeros=zeros, split=split,
-        folds=folds, repeats=repeats, test_size=test_size, lags=lags, permutations=permutations,
-        max_features=max_features, seed=seed, n_jobs=jobs,
+        n_folds=folds, n_repeats=repeats, test_size=test_size, n_lags=lags, n_permutations=permutations,
+        top_features=top_features, random_state=seed, n_jobs=jobs,
     )  # fmt: skip
     tell(*study.notes[len(data.notes) :], " ".join(words.data_sentences(study)))
     tell(*(f"{fault.model} failed on {fault.where}: {fault.message}" for fault in study.failures))

@@ -76,7 +76,7 @@ def _data(result: Result) -> list[str]:
         f"We predicted {result.outcome_name}{classes} from "
         f"{words.counted(result.n_features, 'feature')} in {result.n_samples:,} samples{groups}."
     ]
-    if lags := result.settings.lags:
+    if lags := result.settings.n_lags:
         sentences.append(f"The features came from the {words.counted(lags, 'row')} before each.")
     return sentences
 
@@ -182,4 +182,6 @@ def _software(result: Result) -> list[str]:
     versions = dict(result.summary()["versions"])
     ours = versions.pop("deepshrink")
     others = ", ".join(f"{name} {version}" for name, version in versions.items())
-    return [f"The analysis used deepshrink {ours} with seed {result.settings.seed} ({others})."]
+    return [
+        f"The analysis used deepshrink {ours} with seed {result.settings.random_state} ({others})."
+    ]

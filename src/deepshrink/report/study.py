@@ -2,9 +2,9 @@
 
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import fields, replace
 from html import escape
 from os import PathLike
 from pathlib import Path
@@ -82,11 +82,25 @@ def run_study(
     *,
     time: Any = None,
     covariates: Any = None,
+    models: Sequence[str] | Mapping[str, Any] = Settings.models,
+    task: str | None = None,
+    positive: str | None = None,
+    kind: str | None = None,
+    zeros: str | None = None,
+    split: str | None = None,
+    n_folds: int = Settings.n_folds,
+    n_repeats: int | None = None,
+    test_size: float = Settings.test_size,
+    n_lags: int = Settings.n_lags,
+    n_permutations: int = Settings.n_permutations,
+    top_features: int | None = None,
+    random_state: int = Settings.random_state,
+    n_jobs: int = Settings.n_jobs,
+    progress: bool = Settings.progress,
     annotations: pd.DataFrame | None = None,
     notes: Sequence[str] = (),
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
-    **settings: Any,
 ) -> Study:
     """Cross-validate models on a raw table, as `deepshrink fit` does.
 
@@ -119,28 +133,29 @@ def run_study(
     zeros : {"czm", "gbm", "sq", "bl"}, optional
         Replace zeros by this method, instead of adding a pseudo-count.
     split : {"kfold", "holdout", "leave-one-group-out", "forward"}, optional
-    folds, repeats : int
+    n_folds, n_repeats : int
         5 folds, 3 times (once from 2,000 samples on); "holdout" repeats 30 times.
     test_size : float
         For "holdout".
-    lags : int
+    n_lags : int
         With `time`, predict each row from this many rows before it.
-    permutations : int
+    n_permutations : int
         999 by default; 0 switches the test off.
-    max_features : int, optional
+    top_features : int, optional
         Use only this many features, chosen anew in each training fold.
-    seed, n_jobs : int
+    random_state, n_jobs : int
     progress : bool
 
     Examples
     --------
     >>> from deepshrink import simulate_microbiome
     >>> data = simulate_microbiome(40, 60, effect=2)
-    >>> study = run_study(data.counts, data.outcome, data.subjects, models=["linear"], repeats=1)
+    >>> study = run_study(data.counts, data.outcome, data.subjects, models=["linear"], n_repeats=1)
     >>> study.scores["linear"]["auc"].low > 0.5
     True
     """
-    chosen = Settings(**settings)
+    given = locals()
+    chosen = Settings(**{field.name: given[field.name] for field in fields(Settings)})
     plan = make_plan(gather(X, y, groups, time, chosen, covariates), chosen)
     key, checkpoints = fingerprint(plan), None
     if out is not None:
@@ -153,7 +168,9 @@ def run_study(
     results = run_tasks(plan, checkpoints)
     with threadpool_limits(1):
         result = evaluate(plan, results, annotations)
-    model = as_series(result.model, X, groups, time, chosen.lags) if chosen.lags else result.model
+    model = (
+        as_series(result.model, X, groups, time, chosen.n_lags) if chosen.n_lags else result.model
+    )
     result = replace(result, model=model, notes=[*notes, *result.notes], fingerprint=key)
     study = Study(**vars(result))
     if out is not None:

@@ -198,7 +198,7 @@ def _metric_meanings(result: Result) -> str:
             "AUC is the chance that a sample of a class is ranked above one that is not. The Brier "
             "score is the squared error of the probabilities; lower is better."
         )
-    baseline = "last-value" if result.settings.lags else "dummy"
+    baseline = "last-value" if result.settings.n_lags else "dummy"
     return f"{meanings} Skill is the share of the squared error of {baseline} that a model removes."
 
 

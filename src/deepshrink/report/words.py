@@ -132,7 +132,7 @@ def judge(result: Result) -> Verdict:
 def _rival(result: Result) -> str:
     if result.class_counts:
         return "chance"
-    return "repeating the last value" if result.settings.lags else "guessing the mean"
+    return "repeating the last value" if result.settings.n_lags else "guessing the mean"
 
 
 def _evidence(result: Result, metric: str, score: Estimate | None) -> str:

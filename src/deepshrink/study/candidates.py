@@ -37,7 +37,7 @@ def _is_ours(value: Any) -> bool:
 
 def reference_name(settings: Settings) -> str:
     """The guess without features, against which skill is measured."""
-    return "last-value" if settings.lags else "dummy"
+    return "last-value" if settings.n_lags else "dummy"
 
 
 def linear_candidate(classifying: bool, cv: int | None = None) -> Candidate:

@@ -97,7 +97,7 @@ def gather(
         aligned(X, values, name) for values, name in ((y, "y"), (groups, "groups"), (time, "time"))
     )
     target = read_outcome(
-        y, settings.task or ("regression" if settings.lags else None), settings.positive
+        y, settings.task or ("regression" if settings.n_lags else None), settings.positive
     )
     outcome = np.full(len(columns), 0 if target.classes else np.nan)
     outcome[target.known] = target.y
@@ -109,19 +109,19 @@ def gather(
         codes, times, np.zeros(len(columns)), notes=list(target.notes), covariates=covariates,
         group_names=None if groups is None else np.array(list(map(str, groups)), dtype=object),
     )  # fmt: skip
-    if isinstance(X, pd.DataFrame) and not settings.lags:
+    if isinstance(X, pd.DataFrame) and not settings.n_lags:
         cohort = _without_ids(cohort)
-    if settings.lags:
-        cohort = _lagged(cohort, grouped, settings.lags)
+    if settings.n_lags:
+        cohort = _lagged(cohort, grouped, settings.n_lags)
     else:
         known = np.flatnonzero(target.known)  # the outcome's own note names the others
         grouped = np.broadcast_to(grouped, len(columns))[known]
         cohort = _in_time_order(cohort.rows(known).keeping(grouped, "a group"))
-    kind = "other" if settings.lags else settings.kind or recognise_kind(cohort.columns.numbers)
+    kind = "other" if settings.n_lags else settings.kind or recognise_kind(cohort.columns.numbers)
     if kind != "other":
         empty = empty_samples(cohort.columns.numbers, find_composition(cohort.columns))
         cohort = cohort.keeping(~empty, "any counts")
-    if not settings.lags and len(cohort.y):
+    if not settings.n_lags and len(cohort.y):
         cohort = _duplicates_together(cohort)
     _check_sizes(cohort)
     if settings.zeros and kind == "other":

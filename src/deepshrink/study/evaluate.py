@@ -164,7 +164,7 @@ def _permutation(
         return test
     if test is not None:
         reason = "no shuffle that respects the groups changes the outcome"
-    elif plan.settings.permutations:
+    elif plan.settings.n_permutations:
         reason = "samples in time order cannot be shuffled fairly"
     else:
         reason = "it was switched off"
@@ -173,7 +173,7 @@ def _permutation(
 
 
 def _main_metric(plan: Plan) -> str:
-    return "auc" if plan.cohort.classes else "skill" if plan.settings.lags else "r2"
+    return "auc" if plan.cohort.classes else "skill" if plan.settings.n_lags else "r2"
 
 
 def _compare_covariates(

@@ -26,7 +26,9 @@ class FeatureEvidence:
 
 def weigh_features(cohort: Cohort, settings: Settings) -> FeatureEvidence:
     seen = screen(cohort, settings.zeros)
-    return FeatureEvidence(select_stably(seen, cohort, settings.seed), find_giveaways(cohort, seen))
+    return FeatureEvidence(
+        select_stably(seen, cohort, settings.random_state), find_giveaways(cohort, seen)
+    )
 
 
 def rank_features(

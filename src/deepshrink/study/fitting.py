@@ -139,7 +139,7 @@ class Fitter:
             estimator.set_params(**{name: found[name] for name in found if given[name] is None})
             if self.keep_members:
                 estimator.set_params(prune=False)
-        fit_estimator(estimator, X, cohort, self.settings.seed)
+        fit_estimator(estimator, X, cohort, self.settings.random_state)
         return Fit(preparation, estimator, len(cohort.classes))
 
 

@@ -36,7 +36,7 @@ class HeldOut:
     def scored(self, predictions: Sequence[Prediction]) -> Reweighted:
         repeats = self.by_repeat(predictions)
         overlap = overlap_factor(self.plan.repeats[: len(repeats)])
-        return Reweighted(repeats, self.cohort.units, overlap, self.plan.settings.seed)
+        return Reweighted(repeats, self.cohort.units, overlap, self.plan.settings.random_state)
 
     def by_sample(self, predictions: Sequence[Prediction]) -> tuple[np.ndarray, Prediction]:
         """The rows that were ever tested, and their means over the repeats. Classes are voted."""

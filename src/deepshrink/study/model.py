@@ -33,7 +33,7 @@ class TableModel:
     outcome_name: str
     classes: list[str]
     guess: np.ndarray  # what the training samples suggest without features: shares, or the mean
-    in_panel: np.ndarray | None = None  # with --max-features: which of the study's columns
+    in_panel: np.ndarray | None = None  # with --top-features: which of the study's columns
 
     @property
     def classes_(self) -> np.ndarray:

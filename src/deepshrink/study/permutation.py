@@ -45,11 +45,11 @@ class PermutationTest:
 def permutation_test(cohort: Cohort, settings: Settings) -> PermutationTest:
     test = _run(cohort, settings, _scheme(cohort))
     sizes = np.bincount(cohort.units)
-    enough = test.smallest_p <= max(_WANTED_P, 2 / (settings.permutations + 1))
+    enough = test.smallest_p <= max(_WANTED_P, 2 / (settings.n_permutations + 1))
     if enough or not np.ptp(sizes) or _varies_within(cohort):
         return test
     # Few groups share a size. Cut to the smallest, any two can swap.
-    order = np.random.default_rng(settings.seed).permutation(len(cohort.y))
+    order = np.random.default_rng(settings.random_state).permutation(len(cohort.y))
     place = pd.Series(order).groupby(cohort.units[order]).cumcount().to_numpy()
     scheme = f"whole groups swapped, each cut at random to the smallest size, {sizes.min()}"
     return _run(cohort.rows(np.sort(order[place < sizes.min()])), settings, scheme)
@@ -78,10 +78,10 @@ def _scheme(cohort: Cohort) -> str:
 
 
 def _run(cohort: Cohort, settings: Settings, scheme: str) -> PermutationTest:
-    random = np.random.default_rng(settings.seed)
+    random = np.random.default_rng(settings.random_state)
     statistics = _Statistics(screen(cohort, settings.zeros), cohort.units, random)
     parts, same = [statistics(np.arange(len(cohort.y))[None])], [np.ones(1, dtype=bool)]
-    for orders in statistics.batches(settings.permutations, random):
+    for orders in statistics.batches(settings.n_permutations, random):
         parts.append(statistics(orders))
         same.append(_same_outcome(cohort, orders))
     values, unchanged = np.concatenate(parts), np.concatenate(same)

@@ -54,7 +54,7 @@ class Plan:
         for k in range(len(self.splits)):
             tasks[f"split-{k}"] = partial(_try_split, number=k, explore=k < n_explored)
         tasks["features"] = _weigh
-        if self.settings.permutations and self.cohort.times is None:
+        if self.settings.n_permutations and self.cohort.times is None:
             tasks["permutations"] = _permute
         return tasks
 
@@ -72,7 +72,7 @@ class Refit:
 
 
 def make_plan(cohort: Cohort, settings: Settings) -> Plan:
-    candidates = build_candidates(settings.models, bool(cohort.classes), bool(settings.lags))
+    candidates = build_candidates(settings.models, bool(cohort.classes), bool(settings.n_lags))
     splitter = settings.splitter(len(cohort.y), timed=cohort.times is not None)
     repeats = splitter.repeats(cohort.y, cohort.groups, cohort.times)
     if (copies := cohort.copies) is not None:

@@ -153,7 +153,7 @@ class Result:
     group_scores: pd.DataFrame | None = None
     description: Description | None = None
     sample_map: SampleMap | None = None
-    panel_features: list[str] | None = None  # with --max-features, all that the saved model needs
+    panel_features: list[str] | None = None  # with --top-features, all that the saved model needs
     fingerprint: str = ""  # of the data, the settings and the versions
 
     @property
@@ -196,14 +196,14 @@ class Result:
             "settings": {
                 "models": [name for name in self.scores if name not in (*self.members, CHOICE)],
                 "split": self.splitter.scheme,
-                "folds": self.splitter.n_folds,
-                "repeats": self.splitter.n_repeats,
+                "n_folds": self.splitter.n_folds,
+                "n_repeats": self.splitter.n_repeats,
                 "test_size": self.splitter.test_size,
                 "zeros": self.settings.zeros,
-                "lags": self.settings.lags,
-                "permutations": self.settings.permutations,
-                "max_features": self.settings.max_features,
-                "seed": self.settings.seed,
+                "n_lags": self.settings.n_lags,
+                "n_permutations": self.settings.n_permutations,
+                "top_features": self.settings.top_features,
+                "random_state": self.settings.random_state,
             },
             "versions": versions(),
             "fingerprint": self.fingerprint,

@@ -26,30 +26,30 @@ class Settings:
     kind: str | None = None
     zeros: str | None = None
     split: str | None = None
-    folds: int = 5
-    repeats: int | None = None
+    n_folds: int = 5
+    n_repeats: int | None = None
     test_size: float = 0.3
-    lags: int = 0
-    permutations: int = 999
-    max_features: int | None = None
-    seed: int = 0
+    n_lags: int = 0
+    n_permutations: int = 999
+    top_features: int | None = None
+    random_state: int = 0
     n_jobs: int = -1
     progress: bool = True
 
     def __post_init__(self) -> None:
         check_choice("kind", self.kind, (None, *KINDS))
         check_choice("zeros", self.zeros, (None, *ZERO_METHODS))
-        if not 0 <= self.seed < 2**32:
-            raise InputError(f"The seed must be from 0 to {2**32 - 1}; got {self.seed}.")
+        if not 0 <= self.random_state < 2**32:
+            raise InputError(f"The seed must be from 0 to {2**32 - 1}; got {self.random_state}.")
         if self.n_jobs == 0:
             raise InputError("The number of jobs cannot be 0. Use 1, or -1 for all cores.")
-        if not 0 <= self.permutations <= _MOST_PERMUTATIONS:
+        if not 0 <= self.n_permutations <= _MOST_PERMUTATIONS:
             raise InputError(
-                f"--permutations must be from 0 to {_MOST_PERMUTATIONS:,}; got {self.permutations}."
+                f"--permutations must be from 0 to {_MOST_PERMUTATIONS:,}; got {self.n_permutations}."
             )
-        if self.max_features is not None and self.max_features < 1:
-            raise InputError(f"--max-features must be at least 1; got {self.max_features}.")
-        if self.folds * (self.repeats or 1) > _MOST_SPLITS:
+        if self.top_features is not None and self.top_features < 1:
+            raise InputError(f"--top-features must be at least 1; got {self.top_features}.")
+        if self.n_folds * (self.n_repeats or 1) > _MOST_SPLITS:
             raise InputError(f"The limit is {_MOST_SPLITS:,} splits. Lower --folds or --repeats.")
 
     def splitter(self, n_samples: int, timed: bool) -> Splitter:
@@ -61,6 +61,6 @@ class Settings:
         repeats = _DEFAULT_REPEATS.get(scheme, 1)
         if scheme == "kfold" and n_samples >= _MANY_SAMPLES:
             repeats = 1
-        if self.repeats is not None:
-            repeats = self.repeats
-        return Splitter(scheme, self.folds, repeats, self.test_size, self.seed)
+        if self.n_repeats is not None:
+            repeats = self.n_repeats
+        return Splitter(scheme, self.n_folds, repeats, self.test_size, self.random_state)

@@ -64,15 +64,17 @@ def run_trial(
         order = best_features(train, max(_PANEL_SIZES), settings.zeros)
         trial.top_k = _top_k(train, test, order, settings)
         if trial.chosen in fits:
-            trial.added_errors = _importances(fits[trial.chosen], train, test, panel, settings.seed)
+            trial.added_errors = _importances(
+                fits[trial.chosen], train, test, panel, settings.random_state
+            )
     return trial
 
 
 def choose_panel(cohort: Cohort, settings: Settings) -> np.ndarray | None:
-    """The raw columns that --max-features leaves, in the table's order."""
-    if settings.max_features is None or settings.max_features >= len(cohort.columns.names):
+    """The raw columns that --top-features leaves, in the table's order."""
+    if settings.top_features is None or settings.top_features >= len(cohort.columns.names):
         return None
-    return np.sort(best_features(cohort, settings.max_features, settings.zeros))
+    return np.sort(best_features(cohort, settings.top_features, settings.zeros))
 
 
 def explain(error: Exception) -> str:
@@ -86,7 +88,7 @@ def _attempt(
     candidates: dict[str, Candidate],
     settings: Settings,
 ) -> tuple[Trial, dict[str, Fit]]:
-    guess = np.zeros(1) if settings.lags else train.targets.mean(axis=0)
+    guess = np.zeros(1) if settings.n_lags else train.targets.mean(axis=0)
     fallback = Prediction(np.tile(guess, (len(test.y), 1))).shifted(test.offsets)
     trial, fits = Trial({reference_name(settings): fallback}), {}
     if panel is not None:
@@ -121,7 +123,7 @@ def _inner_predictions(
     """
     reference = reference_name(settings)
     values = {name: np.full(train.targets.shape, np.nan) for name in [*named, reference]}
-    for rows, held in _inner_splits(train, settings.seed):
+    for rows, held in _inner_splits(train, settings.random_state):
         part = train.rows(rows)
         trial, _ = _attempt(part, train.rows(held), choose_panel(part, settings), named, settings)
         for name in values:
@@ -146,7 +148,9 @@ def _top_k(
     train, test = train.features(order), test.features(order)
     places = pd.Index(np.sort(order)).get_indexer(order)
     if len(train.y) > _MOST_PANEL_ROWS:
-        drawn = np.random.default_rng(settings.seed).permutation(len(train.y))[:_MOST_PANEL_ROWS]
+        drawn = np.random.default_rng(settings.random_state).permutation(len(train.y))[
+            :_MOST_PANEL_ROWS
+        ]
         train = train.rows(np.sort(drawn))
     linear = {"panel": linear_candidate(bool(train.classes), cv=_INNER_FOLDS)}
     return {

@@ -8,7 +8,7 @@ Examples
 >>> from deepshrink import run_study, simulate_microbiome
 >>> from deepshrink.report import figures
 >>> data = simulate_microbiome(20, 30)
->>> study = run_study(data.counts, data.outcome, data.subjects, models=["linear"], repeats=1)
+>>> study = run_study(data.counts, data.outcome, data.subjects, models=["linear"], n_repeats=1)
 >>> figure = figures.roc(study)
 >>> figure.title, list(figure.data.columns)
 ('ROC curve', ['class', 'false_positive_rate', 'sensitivity'])
