@@ -40,3 +40,8 @@ def seconds(work: Callable[..., Any], *arguments: Any, runs: int = 3) -> float:
 def show(title: str, rows: list[dict[str, Any]]) -> None:
     table = pd.DataFrame(rows).to_string(index=False, float_format="{:.4g}".format)
     print(f"\n{title}\n{table}", flush=True)
+
+
+def markdown(table: pd.DataFrame) -> str:
+    rows = [table.columns, ["---"] * table.shape[1], *table.itertuples(index=False)]
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in rows)
