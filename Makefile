@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint lock
+.PHONY: demo test lint docs lock
 
 demo: $(READY)
 	$(BIN)/deepshrink demo --out demo
@@ -14,6 +14,10 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+docs: $(READY)
+	$(BIN)/sphinx-build -W -q docs build/docs
 
 # Needs uv.
 lock:

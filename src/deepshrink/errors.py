@@ -9,6 +9,15 @@ class InputError(ValueError):
     """A mistake that the user can mend. The message gives the cause and the mend.
 
     The command prints it and exits 2, with no traceback.
+
+    Examples
+    --------
+    >>> from deepshrink import read_table
+    >>> try:
+    ...     read_table("no such file.csv")
+    ... except InputError as error:
+    ...     print("no such file.csv" in str(error))
+    True
     """
 
 
