@@ -14,6 +14,7 @@ from deepshrink.auto.parts import Bench, Trial
 from deepshrink.auto.views import OTHER_VIEWS, Viewed, fit_views
 from deepshrink.base import Classifier, Estimator, Outcome, Regressor, check_columns, check_numbers
 from deepshrink.compiled import in_threads
+from deepshrink.devices import check_device
 from deepshrink.errors import InputError, check_choice, suggest
 from deepshrink.panels import Chart, Grid, Panel
 from deepshrink.preprocessing.columns import Columns, split_columns
@@ -36,6 +37,7 @@ class _Auto(Estimator):
         zeros: str | None = None,
         prune: bool = True,
         cv: Any = None,
+        device: str = "cpu",
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -44,18 +46,20 @@ class _Auto(Estimator):
         self.zeros = zeros
         self.prune = prune
         self.cv = cv
+        self.device = device
         self.n_jobs = n_jobs
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Fit every member to the inner folds, which keep `groups` whole, and to all rows."""
         check_choice("kind", self.kind, (None, "other", *OTHER_VIEWS))
+        check_device(self.device)
         names = self._member_names()
         columns = self._columns(X, fitting=True)
         outcome = self._check_outcome(columns.text, y, groups, sample_weight)
         splits = outcome.splits(self.cv, outcome.tuning_folds)
         viewed = fit_views(columns, outcome.weights, self.kind, self.zeros, "views" in names)
-        bench = Bench(viewed, outcome, splits, self.cv)
+        bench = Bench(viewed, outcome, splits, self.cv, self.device)
         names = [name for name in names if MEMBERS[name].suits(bench)] or ["linear"]
         trials = in_threads(lambda name: MEMBERS[name].run(bench), names, self.n_jobs)
         self.views_, self.kind_ = viewed.views, viewed.views.kind
@@ -221,10 +225,13 @@ class AutoClassifier(_Auto, Classifier):
         The probability of the second of two classes from which `predict` names it. "balanced"
         tunes it for balanced accuracy on the inner folds, or, with more classes, divides each
         probability by its class's share. By default the most probable class is named.
+    class_weight : dict or "balanced", optional
     prune : bool
         False also keeps each member alone, for `member_predictions`.
     cv : int, splitter or list of splits, optional
         The inner folds: 5 by default, and 3 from 2,000 rows on.
+    device : str
+        "cuda" trains the members "net" and "brann" on a GPU.
     n_jobs : int, optional
         Threads, each fitting one member.
     random_state : int or None
@@ -256,13 +263,21 @@ class AutoClassifier(_Auto, Classifier):
         class_weight: Any = None,
         prune: bool = True,
         cv: Any = None,
+        device: str = "cpu",
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
         self.threshold = threshold
         self.class_weight = class_weight
         super().__init__(
-            models, kind, zeros=zeros, prune=prune, cv=cv, n_jobs=n_jobs, random_state=random_state
+            models,
+            kind,
+            zeros=zeros,
+            prune=prune,
+            cv=cv,
+            device=device,
+            n_jobs=n_jobs,
+            random_state=random_state,
         )
 
     def predict_proba(self, X: Any) -> np.ndarray:

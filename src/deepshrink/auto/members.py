@@ -127,8 +127,10 @@ def try_family(family: Family, bench: Bench) -> Trial:
         estimator = kind(random_state=outcome.seed)
         if isinstance(bench.cv, Integral) or hasattr(bench.cv, "split"):  # a list names other rows
             estimator.set_params(cv=bench.cv)
+        if hasattr(estimator, "device"):
+            estimator.set_params(device=bench.device)
         groups = None if outcome.groups is None else outcome.groups[rows]
-        estimator.fit(bench.viewed[view][rows], y[rows], groups=groups)
+        estimator.fit(bench.viewed[view][rows], y[rows], groups, weights[rows])
         parts.append(EstimatorPart(estimator, view, outcome.n_classes, 1.0))
     return _one_setting(bench, parts, bench.credit(view, estimator.feature_importances_))
 

@@ -98,8 +98,11 @@ class Trial:
 class Bench:
     """What the members share: the views, the folds, and whatever one of them has computed."""
 
-    def __init__(self, viewed: Viewed, outcome: Outcome, splits: list[Split], cv: Any) -> None:
-        self.viewed, self.outcome, self.splits, self.cv = viewed, outcome, splits, cv
+    def __init__(
+        self, viewed: Viewed, outcome: Outcome, splits: list[Split], cv: Any, device: str
+    ) -> None:
+        self.viewed, self.outcome, self.splits = viewed, outcome, splits
+        self.cv, self.device = cv, device
         self.folds = outcome.fold_weights(splits)
         self.targets = output_targets(outcome.centred_targets)
         self.shape = viewed["main"].shape
