@@ -20,7 +20,7 @@ from deepshrink import run_study, simulate_microbiome
 from deepshrink.study.cohort import gather
 from deepshrink.study.fitting import Fitter
 from deepshrink.study.held_out import HeldOut
-from deepshrink.study.permutation import permutation_test
+from deepshrink.study.permutation import permutation_test, shuffle_share
 from deepshrink.study.plan import make_plan
 from deepshrink.study.screening import screen
 from deepshrink.study.settings import Settings
@@ -57,7 +57,7 @@ def p_values(simulate, runs):
     for seed in range(runs):
         settings = Settings(random_state=seed)
         cohort = gather(*simulate(np.random.default_rng([1, seed])), None, settings)
-        found.append(permutation_test(cohort, settings).p_value)
+        found.append(permutation_test([shuffle_share(cohort, settings, 0, 1)]).p_value)
     return np.array(found)
 
 
@@ -218,7 +218,7 @@ def cost(model, runs):
 
     def scores_alone(table):
         plan = make_plan(gather(table.X, table.y, table.groups, None, settings), settings)
-        plan.tasks()["model-0"](plan)
+        plan.tasks["model-0"](plan)
         for split in plan.splits:
             run_trial(plan.cohort, plan.candidates, settings, split, explore=False)
 

@@ -48,6 +48,53 @@ def test_a_failed_library_is_named_and_gets_no_prediction(tmp_path, capsys):
     assert "S004" in notes
 
 
+@pytest.fixture(scope="module")
+def counts():
+    """A model of the first 60 samples, those samples and their outcome, and 100 new ones."""
+    data = simulate_microbiome(80, 120, effect=2)
+    old, y = data.counts[:60], data.outcome[:60]
+    return run_study(old, y, **QUICK), old, y, data.counts[60:]
+
+
+def test_logged_counts_are_told_from_counts_and_shares(counts):
+    study, _, _, new = counts
+    shares = new.div(new.sum(axis=1), axis=0)
+    for rows in (slice(None), slice(1)):
+        for logged in (np.log1p(new), np.log2(new + 1), np.log10(1e6 * shares + 1)):
+            assert "logarithms" in "".join(study.model.notes(logged[rows]))
+        for honest in (new, shares, 100 * shares, 1e6 * shares):
+            assert "logarithms" not in "".join(study.model.notes(honest[rows]))
+
+
+def test_training_samples_are_recognised_under_other_ids(counts, tmp_path, capsys):
+    study, old, y, new = counts
+    study.write(tmp_path)
+    mixed = pd.concat([new[:5], old[:3].rename(index=str.lower).astype(float)])
+    assert "trained on 3 of these 8" in predict(tmp_path, mixed, capsys)[1]
+    assert "trained on" not in predict(tmp_path, new, capsys)[1]
+    with pytest.warns(UserWarning, match="trained on 60 of these 60"):
+        study.model.scores(old, y)
+
+
+def test_rows_that_match_by_chance_are_not_called_training_samples():
+    X = pd.DataFrame(np.random.default_rng(0).integers(2, size=(120, 3)))
+    assert not run_study(X[:60], X[0][:60] + X[1][:60] > 0, **QUICK).model.notes(X[60:])
+
+
+def test_other_units_are_named_and_ordinary_samples_are_not():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(90, 8, (260, 3)), columns=["glucose", "weight", "pulse"])
+    model = run_study(X[:60], (X["glucose"] + X["weight"])[:60], **QUICK).model
+    new = X[60:].copy()
+    assert not model.notes(new)
+    new.loc[70, "glucose"] /= 18
+    new.loc[80, "weight"] *= 2.2
+    (note,) = model.notes(new)
+    assert (
+        all(word in note for word in ("glucose", "weight", "'70', '80'.")) and "pulse" not in note
+    )
+
+
 def test_row_numbers_that_disagree_are_not_guessed_at():
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 3))).sample(frac=1, random_state=0)
     with pytest.raises(InputError, match="by position"):

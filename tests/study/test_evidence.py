@@ -114,6 +114,21 @@ def test_features_chosen_from_noise_score_at_chance():
     assert np.mean([s.features["stable"].sum() for s in studies]) <= 1
 
 
+def test_a_panel_chosen_from_noise_is_not_confident():
+    errors, coverages = [], []
+    for seed in range(3):
+        X, y = table(460, 800, seed=seed)
+        model = run_study(X[:60], y[:60], top_features=8, n_folds=2).model
+        errors.append(np.mean((model.predict_proba(X[60:])[:, 1] - y[60:]) ** 2))
+        level = X.pop("f0")
+        blend = {"blend": deepshrink.AutoRegressor(["linear"], cv=2)}
+        study = run_study(X[:60], level[:60], top_features=8, n_folds=2, models=blend)
+        found = study.model.predictions(X[60:])
+        coverages.append(np.mean(level[60:].reset_index(drop=True).between(found.low, found.high)))
+    assert np.mean(errors) < 0.27  # chance is 0.25
+    assert np.mean(coverages) > 0.85
+
+
 @pytest.mark.parametrize("count", [1, 4])
 def test_a_panel_needs_only_its_own_features(count):
     data = simulate_microbiome(40, 80, effect=2.5)

@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from sklearn.kernel_ridge import KernelRidge
 
 from deepshrink.study import permutation
@@ -11,17 +9,8 @@ from deepshrink.study.settings import Settings
 
 def run(X, y, groups=None, **choices):
     settings = Settings(**choices)
-    return permutation.permutation_test(gather(X, y, groups, None, settings), settings)
-
-
-@given(st.lists(st.integers(0, 6), min_size=2, max_size=25))
-def test_a_shuffle_gives_each_unit_the_rows_of_one_unit_of_its_size(labels):
-    units = np.unique(labels, return_inverse=True)[1]
-    for order in permutation.shuffles(units, 5, np.random.default_rng(0)):
-        assert sorted(order) == list(range(len(units)))
-        for unit in range(units.max() + 1):
-            (source,) = set(units[order[units == unit]])
-            assert (units == source).sum() == (units == unit).sum()
+    cohort = gather(X, y, groups, None, settings)
+    return permutation.permutation_test([permutation.shuffle_share(cohort, settings, 0, 1)])
 
 
 def test_a_smoother_equals_ridge_refitted_without_each_unit():
@@ -55,6 +44,19 @@ def test_it_finds_signal_in_one_feature_or_in_many(n_planted, effect):
     test = run(X, y)
     assert test.p_value == ((test.shuffled >= test.observed).sum() + 1) / 1000 < 0.01
     assert test.smallest_p == 0.001
+
+
+def test_shares_draw_different_shuffles_of_one_statistic(monkeypatch):
+    X, y = np.random.default_rng(0).normal(size=(40, 30)), np.arange(40) % 2
+    monkeypatch.setattr(permutation, "_PRODUCTS_IN_A_SHARE", 1)
+    settings = Settings(n_permutations=1000)
+    cohort = gather(X, y, None, None, settings)
+    assert permutation.count_shares(cohort, settings) == 3
+    shares = [permutation.shuffle_share(cohort, settings, k, 3) for k in range(3)]
+    assert len({share.statistics[0].tobytes() for share in shares}) == 1
+    test = permutation.permutation_test(shares)
+    assert test.n_permutations == len(np.unique(test.shuffled)) == 1000
+    assert test.p_value == pytest.approx(run(X, y).p_value, abs=0.07)
 
 
 def test_six_subjects_cannot_give_a_small_p():

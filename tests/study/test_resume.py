@@ -18,7 +18,7 @@ import deepshrink
 from deepshrink import InputError, simulate_microbiome
 from deepshrink.cli import main
 from deepshrink.io.files import write_text
-from deepshrink.study import checkpoints, plan
+from deepshrink.study import environment, plan
 
 DATA = simulate_microbiome(30, 40, effect=2)
 run_study = partial(deepshrink.run_study, models=["linear"], n_repeats=1, n_jobs=1)
@@ -66,7 +66,7 @@ def test_work_is_never_reused_by_another_study(trials, tmp_path, monkeypatch, ch
     X = DATA.counts.copy()
     X.iloc[17, 23] += change == "cell"
     if change == "version":
-        monkeypatch.setattr(checkpoints, "version", lambda name: "99")
+        monkeypatch.setattr(environment, "version", lambda name: "99")
     model = "linear=linear" if change != "model" else "mine=linear:l1_ratio=0.9"
     study(X, out=tmp_path / "run", random_state=int(change == "seed"), models=[model])
     assert len(trials) == 5

@@ -7,9 +7,10 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin
 
 import deepshrink
-from deepshrink import InputError, simulate_microbiome
+from deepshrink import ElasticNetRegressor, InputError, simulate_microbiome
 from deepshrink.catalog import FAMILIES
-from deepshrink.study import workers
+from deepshrink.study.candidates import build_candidates
+from deepshrink.study.settings import Settings
 
 run_study = partial(deepshrink.run_study, n_repeats=1, n_folds=3, n_jobs=1)
 
@@ -79,7 +80,7 @@ def test_an_absent_taxon_counts_as_zero_unless_the_model_rests_on_it(study, tabl
         study.model.predict(table.drop(columns=study.features["feature"][:40]))
 
 
-def test_workers_sparse_storage_and_the_outcomes_order_change_nothing(data, monkeypatch):
+def test_sparse_storage_and_the_outcomes_order_change_nothing(data):
     def probabilities(X, y, **settings):
         return run_study(X, y, data.subjects, models=["net"], **settings).predictions["prob_case"]
 
@@ -87,11 +88,6 @@ def test_workers_sparse_storage_and_the_outcomes_order_change_nothing(data, monk
     np.testing.assert_array_equal(probabilities(data.counts, data.outcome[::-1]), expected)
     stored = sparse.csr_array(data.counts.to_numpy())
     np.testing.assert_allclose(probabilities(stored, data.outcome), expected, atol=0.02)
-    monkeypatch.setattr(workers, "_FORK_SECONDS", 0)
-    monkeypatch.setattr(workers, "_SPAWN_SECONDS", 0)
-    np.testing.assert_array_equal(probabilities(data.counts, data.outcome, n_jobs=2), expected)
-    monkeypatch.setattr(workers, "_can_fork", lambda plan: False)
-    np.testing.assert_array_equal(probabilities(data.counts, data.outcome, n_jobs=2), expected)
 
 
 @pytest.mark.parametrize("task", ["multiclass", "regression"])
@@ -114,6 +110,48 @@ def test_variants_take_labels_and_arguments(data):
     study = run_study(data.counts, data.outcome, data.subjects, models=models)
     assert list(study.scores) == ["tiny", "linear:l1_ratio=1", "linear", "dummy", "best-of-named"]
     assert len(study.panels["tiny"][-1].data) == 2
+
+
+@pytest.mark.parametrize(
+    ("models", "names"),
+    [
+        (["net,brann"], ["net", "brann"]),
+        (["net,", "brann"], ["net", "brann"]),
+        ("a=net:hidden_layer_sizes=(3,2), l1_ratio=1,b=linear:cv=3,brann", ["a", "b", "brann"]),
+        (["a=auto:models=['net','linear','ridge'],class_weight={0:1,1:2},gmdh"], ["a", "gmdh"]),
+        (["a=net,b=brann"], ["a", "b"]),
+    ],
+)
+def test_commas_part_models_but_not_their_arguments(models, names):
+    assert list(build_candidates(Settings(models), True)) == [*names, "linear", "dummy"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"random_state": None}, "seed must be a whole number"),
+        ({"n_folds": 2.5}, "--folds must be a whole number"),
+        ({"n_folds": 1000, "n_repeats": 1000}, "100,000 splits"),
+        ({"n_jobs": 0}, "cannot be 0"),
+        ({"models": []}, "at least one"),
+        ({"models": ElasticNetRegressor()}, "by name"),
+        ({"models": ["last-value"]}, "--lags"),
+        ({"models": ["dummy=net"]}, "baseline's name"),
+        ({"models": ["net:1+"]}, "Cannot read"),
+        ({"models": {"mine": ElasticNetRegressor()}}, "cannot predict classes"),
+        ({"split": "forward"}, "--time"),
+        ({"split": "kfold", "time": range(80)}, "the future"),
+        ({"n_lags": 2}, "numeric"),
+        ({"zeros": "czm", "kind": "other"}, "--zeros"),
+        ({"covariates": ["agee"]}, "no covariate"),
+        ({"groups": [1, 2]}, "80 rows and groups has 2"),
+        ({"groups": [1] * 80}, "all samples are in one"),
+        ({"device": "cuda:99"}, "cuda:99"),
+    ],
+)
+def test_a_bad_argument_is_explained(data, arguments, words):
+    with pytest.raises(InputError, match=words):
+        run_study(data.counts, data.outcome, **arguments)
 
 
 def test_identical_samples_share_a_fold():

@@ -53,6 +53,8 @@ def fit(
     top_features: int | None = None,
     seed: int = 0,
     jobs: int = -1,
+    scheduler: str | None = None,
+    device: str = "cpu",
     overwrite: bool = False,
     reading: Reading = AS_FOUND,
 ) -> None:
@@ -99,13 +101,20 @@ def fit(
     seed
         The same seed gives the same results.
     jobs
-        How many cores to use; -1 is all.
+        How many cores to use; -1 is all that the memory has room for.
+    scheduler
+        The address of a Dask scheduler, whose workers then do the fitting.
+    device
+        Such as cuda, to fit the nets on a GPU.
     overwrite
         Replace another study's results in the folder.
     """
+    from deepshrink.devices import check_device
     from deepshrink.report import words
     from deepshrink.report.study import run_study
 
+    if scheduler is None:
+        check_device(device)  # before a long read
     group_column = None if group == "none" else group
     time_column = None if time == ROW_ORDER else time
     asked = [name for name in (group_column, time_column, *covariates, *exclude) if name]
@@ -121,8 +130,9 @@ def fit(
         covariates=_covariates(data, covariates, outcome.name), annotations=data.annotations,
         notes=data.notes, out=out, overwrite=overwrite,
         models=models, task=task, positive=positive, kind=kind, zeros=zeros, split=split,
-        n_folds=folds, n_repeats=repeats, test_size=test_size, n_lags=lags, n_permutations=permutations,
-        top_features=top_features, random_state=seed, n_jobs=jobs,
+        n_folds=folds, n_repeats=repeats, test_size=test_size, n_lags=lags,
+        n_permutations=permutations, top_features=top_features, random_state=seed, n_jobs=jobs,
+        device=device, scheduler=scheduler,
     )  # fmt: skip
     tell(*study.notes[len(data.notes) :], " ".join(words.data_sentences(study)))
     tell(*(f"{fault.model} failed on {fault.where}: {fault.message}" for fault in study.failures))

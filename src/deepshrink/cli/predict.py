@@ -1,6 +1,7 @@
 """`deepshrink predict`."""
 
 import json
+import warnings
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -90,10 +91,20 @@ def predict(
 
 
 def _score(model: "TableModel", X: Any, y: Any, groups: Any, out: Path | None) -> None:
-    found = model.scores(X, y, groups)
+    from deepshrink.study.model import TrainingSamplesWarning
+
+    with warnings.catch_warnings(record=True) as caught:  # the notes have told of it
+        warnings.simplefilter("always", TrainingSamplesWarning)
+        found = model.scores(X, y, groups)
+    trained_on = any(warning.category is TrainingSamplesWarning for warning in caught)
     tell(f"Scores on the {y.count():,} samples whose outcome is known, with 95% intervals:")
     tell(*(f"  {name:<18}{s.mean:.3g} ({s.low:.3g} to {s.high:.3g})" for name, s in found.items()))
     if out:
         scores = {name: asdict(estimate) for name, estimate in found.items()}
-        summary = {"n_samples": int(y.count()), "overlap": model.overlap(X), "scores": scores}
+        summary = {
+            "n_samples": int(y.count()),
+            "overlap": model.overlap(X),
+            "includes_training_samples": trained_on,
+            "scores": scores,
+        }
         deliver(json.dumps(summary, indent=2) + "\n", out)

@@ -20,13 +20,15 @@ from deepshrink.io.model_file import save
 from deepshrink.report.page import render_page
 from deepshrink.report.words import verdict
 from deepshrink.study.checkpoints import Checkpoints, fingerprint
+from deepshrink.study.cluster import run_on_cluster
 from deepshrink.study.cohort import gather
 from deepshrink.study.evaluate import evaluate
 from deepshrink.study.model import as_series
 from deepshrink.study.plan import make_plan
+from deepshrink.study.progress import Ledger
 from deepshrink.study.result import Result
 from deepshrink.study.settings import Settings
-from deepshrink.study.workers import run_tasks
+from deepshrink.study.workers import run_here
 
 OUTPUT_FILES = (
     "report.html",
@@ -96,6 +98,8 @@ def run_study(
     top_features: int | None = None,
     random_state: int = Settings.random_state,
     n_jobs: int = Settings.n_jobs,
+    device: str = Settings.device,
+    scheduler: Any = None,
     progress: bool = Settings.progress,
     annotations: pd.DataFrame | None = None,
     notes: Sequence[str] = (),
@@ -116,14 +120,6 @@ def run_study(
         Numbers or dates. Models are then tested only on samples later than their own.
     covariates : DataFrame, or names of X's columns, optional
         Such as age and batch. The study then says whether the features add to them.
-    annotations : DataFrame, optional
-        Labels for the features, such as lineages, indexed by feature name.
-    notes : list of str
-        Shown in the report before the study's own.
-    out : path, optional
-        A folder to write the results to. The same call resumes there after an interruption.
-    overwrite : bool
-        Replace another study's results in `out`.
     models : list of str, or dict of name to estimator
         Such as `["net", "sparse=net:penalty=lasso"]`. `linear` and `dummy` always run.
     task : {"classification", "regression"}, optional
@@ -133,18 +129,38 @@ def run_study(
     zeros : {"czm", "gbm", "sq", "bl"}, optional
         Replace zeros by this method, instead of adding a pseudo-count.
     split : {"kfold", "holdout", "leave-one-group-out", "forward"}, optional
-    n_folds, n_repeats : int
-        5 folds, 3 times (once from 2,000 samples on); "holdout" repeats 30 times.
+    n_folds : int
+    n_repeats : int, optional
+        3 by default; 1 from 2,000 samples on, and 30 for "holdout".
     test_size : float
-        For "holdout".
+        The share of samples that "holdout" tests on.
     n_lags : int
         With `time`, predict each row from this many rows before it.
     n_permutations : int
-        999 by default; 0 switches the test off.
+        How often the outcome is shuffled to test for a signal; 0 switches the test off.
     top_features : int, optional
         Use only this many features, chosen anew in each training fold.
-    random_state, n_jobs : int
+    random_state : int
+    n_jobs : int
+        The cores to use; -1 is all that the memory has room for. It changes no result.
+    device : str
+        Such as "cuda", for every model that has a `device` argument.
+    scheduler : str, or a Dask client or cluster, optional
+        Run the fits on this cluster's workers, with the same results.
     progress : bool
+        Draw a bar in a terminal or a notebook.
+    annotations : DataFrame, optional
+        Labels for the features, such as lineages, indexed by feature name.
+    notes : list of str
+        Shown in the report before the study's own.
+    out : path, optional
+        A folder to write the results to. The same call resumes there after an interruption.
+    overwrite : bool
+        Replace another study's results in `out`.
+
+    Returns
+    -------
+    Study
 
     Examples
     --------
@@ -157,17 +173,24 @@ def run_study(
     given = locals()
     chosen = Settings(**{field.name: given[field.name] for field in fields(Settings)})
     plan = make_plan(gather(X, y, groups, time, chosen, covariates), chosen)
+    if scheduler is None:
+        plan.check_devices()
     key, checkpoints = fingerprint(plan), None
     if out is not None:
         if not overwrite:
             _refuse_other_results(Path(out), key)
         make_folder(Path(out))
         # Another library's estimator may change without its arguments showing it.
-        if all(candidate.is_ours for candidate in plan.candidates.values()):
+        if plan.is_ours:
             checkpoints = Checkpoints(Path(out), key)
-    results = run_tasks(plan, checkpoints)
-    with threadpool_limits(1):
-        result = evaluate(plan, results, annotations)
+    ledger = Ledger(plan, checkpoints)
+    with threadpool_limits(1):  # so that the number of cores changes no last digit
+        with ledger.bar:
+            if ledger.waiting and scheduler is None:
+                run_here(plan, ledger)
+            elif ledger.waiting:
+                run_on_cluster(plan, ledger, scheduler)
+        result = evaluate(plan, ledger.results, annotations)
     model = (
         as_series(result.model, X, groups, time, chosen.n_lags) if chosen.n_lags else result.model
     )

@@ -1,17 +1,22 @@
 """From the model names that a user gives to estimators that a study can fit."""
 
 import ast
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 
 from deepshrink.catalog import FAMILIES, View
 from deepshrink.errors import InputError, suggest
 from deepshrink.study.settings import Settings
+
+# A comma ends a model, unless it stands in brackets or leads to the next argument.
+_BETWEEN_MODELS = re.compile(r",(?![^([{]*[)\]}])")
+_ARGUMENT = re.compile(r"\s*\w+\s*=(?![\w-]+:)")
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,12 @@ class Candidate:
     def is_ours(self) -> bool:
         """Whether it and its arguments are plain values and deepshrink's own classes."""
         return _is_ours(self.estimator)
+
+    @property
+    def device(self) -> str:
+        """Where its fits run. Another library's own setting is its own affair."""
+        ours = type(self.estimator).__module__.startswith("deepshrink.")
+        return getattr(self.estimator, "device", "cpu") if ours else "cpu"
 
 
 def _is_ours(value: Any) -> bool:
@@ -48,13 +59,14 @@ def member_title(member: str) -> str:
     return str(import_module("deepshrink.auto").MEMBER_TITLES.get(member, member))
 
 
-def build_candidates(
-    models: Sequence[str] | Mapping[str, Any], classifying: bool, lagged: bool
-) -> dict[str, Candidate]:
+def build_candidates(settings: Settings, classifying: bool) -> dict[str, Candidate]:
     """The named models, then the baselines that always run."""
-    if isinstance(models, str):
-        models = [models]
-    named = dict(models) if isinstance(models, Mapping) else dict(map(_label, models))
+    models, lagged = settings.models, bool(settings.n_lags)
+    if isinstance(models, Mapping):
+        named = dict(models)
+    else:
+        texts = models if isinstance(models, Iterable) and not isinstance(models, str) else [models]
+        named = dict(_label(part) for text in texts for part in _split_at_commas(text))
     if not named:
         raise InputError("Name at least one model.")
     if not lagged and "last-value" in named.values():
@@ -64,20 +76,30 @@ def build_candidates(
         if named.get(name, name) != name:
             raise InputError(f"{name!r} is a baseline's name. Give your model another.")
     return {
-        name: _candidate(named.get(name, name), classifying, name not in named)
+        name: _candidate(named.get(name, name), classifying, name not in named, settings.device)
         for name in [*named, *baselines]
     }
 
 
-def _label(text: str) -> tuple[str, str]:
-    """ "sparse=net:penalty=lasso" is called "sparse"; without a label, it is called as written."""
+def _split_at_commas(text: Any) -> list[str]:
     if not isinstance(text, str):
         raise InputError("Give estimators of your own by name, as in models={'mine': estimator}.")
+    parts: list[str] = []
+    for piece in filter(str.strip, _BETWEEN_MODELS.split(text)):
+        if parts and ":" in parts[-1] and _ARGUMENT.match(piece):
+            parts[-1] += f",{piece}"
+        else:
+            parts.append(piece.strip())
+    return parts
+
+
+def _label(text: str) -> tuple[str, str]:
+    """The label of "sparse=net:penalty=lasso" is "sparse"; without one, it is all the text."""
     label, labelled, _ = text.partition(":")[0].partition("=")
     return (label, text.partition("=")[2]) if labelled else (text, text)
 
 
-def _candidate(model: Any, classifying: bool, is_baseline: bool) -> Candidate:
+def _candidate(model: Any, classifying: bool, is_baseline: bool, device: str = "cpu") -> Candidate:
     needed = "classes" if classifying else "a numeric outcome"
     if not isinstance(model, str):
         kind = type(model).__name__
@@ -86,6 +108,7 @@ def _candidate(model: Any, classifying: bool, is_baseline: bool) -> Candidate:
         ):
             raise InputError(f"{kind} cannot predict {needed}, with probabilities for classes.")
         ours = [f for f in FAMILIES.values() if kind in (f.classifier, f.regressor)]
+        model = _on_device(clone(model), device)
         return (
             Candidate(ours[0].title, model, ours[0].view)
             if ours
@@ -98,13 +121,19 @@ def _candidate(model: Any, classifying: bool, is_baseline: bool) -> Candidate:
     estimator_class = family.estimator_class(classifying)
     if estimator_class is None:
         raise InputError(f"The model {name} cannot predict {needed}. Choose another.")
-    estimator = estimator_class()
+    estimator = _on_device(estimator_class(), device)
     known = estimator.get_params()
     for argument, value in _parse_arguments(arguments).items():
         if argument not in known:
             raise InputError(f"{name} has no argument {argument!r}. {suggest(argument, known)}")
         estimator.set_params(**{argument: value})
     return Candidate(family.title, estimator, family.view, is_baseline)
+
+
+def _on_device(estimator: Any, device: str) -> Any:
+    if device != "cpu" and "device" in estimator.get_params(deep=False):
+        estimator.set_params(device=device)
+    return estimator
 
 
 def _parse_arguments(text: str) -> dict[str, Any]:

@@ -1,11 +1,9 @@
 """Finished tasks on disk, in the format of model files, so that a stopped study can go on."""
 
 import hashlib
-import platform
 import shutil
 from contextlib import suppress
 from dataclasses import is_dataclass, replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +14,10 @@ from sklearn.base import BaseEstimator
 from deepshrink.errors import InputError
 from deepshrink.io.files import make_folder
 from deepshrink.io.model_file import load, save
+from deepshrink.study.environment import source_digest, versions
 from deepshrink.study.plan import Plan
 
-_LIBRARIES = ("deepshrink", "numpy", "scipy", "scikit-learn", "pandas", "numba")
 _FOLDER = "checkpoints"
-
-
-def versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
 
 
 def fingerprint(plan: Plan) -> str:
@@ -31,10 +25,7 @@ def fingerprint(plan: Plan) -> str:
     digest = hashlib.sha256()
     settings = replace(plan.settings, models=(), n_jobs=1, progress=False)
     cohort = replace(plan.cohort, notes=[])
-    _feed(digest, [cohort, settings, plan.candidates, plan.repeats, versions()])
-    package = Path(__file__).parents[1]
-    for source in sorted(package.rglob("*.py")):
-        digest.update(source.read_bytes())
+    _feed(digest, [cohort, settings, plan.candidates, plan.repeats, versions(), source_digest()])
     return digest.hexdigest()[:24]
 
 

@@ -11,7 +11,6 @@ import pandas as pd
 
 from deepshrink.preprocessing.columns import Columns, split_columns
 from deepshrink.preprocessing.scaling import column_blocks, fit_scaling
-from deepshrink.solvers.links import output_targets
 from deepshrink.study.candidates import linear_candidate
 from deepshrink.study.cohort import Cohort
 from deepshrink.study.fitting import Fitter, Prediction
@@ -19,15 +18,6 @@ from deepshrink.study.settings import Settings
 
 _MOST_CODES = 20
 _KNOTS = (-0.7, 0.0, 0.7)  # in standard deviations
-_LEAST_PROBABILITY = 1e-3
-
-
-def feature_scores(values: np.ndarray, guesses: np.ndarray) -> np.ndarray:
-    """How far a model moved from its fold's guess, which differs from fold to fold."""
-    if values.shape[1] == 1:
-        return values - guesses
-    logs = np.log(values + _LEAST_PROBABILITY) - np.log(guesses + _LEAST_PROBABILITY)
-    return output_targets(logs - logs.mean(axis=1, keepdims=True))
 
 
 def predict_with_covariates(

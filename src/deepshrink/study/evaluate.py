@@ -18,9 +18,10 @@ from deepshrink.study.fitting import Prediction
 from deepshrink.study.held_out import HeldOut
 from deepshrink.study.intervals import Reweighted
 from deepshrink.study.model import TableModel, prediction_table
-from deepshrink.study.permutation import PermutationTest
+from deepshrink.study.permutation import PermutationTest, permutation_test
 from deepshrink.study.plan import Plan, Refit
 from deepshrink.study.portrait import describe_top, map_samples
+from deepshrink.study.precedent import fit_precedent
 from deepshrink.study.result import CHOICE, CovariateComparison, Failure, Result, StabilityRule
 from deepshrink.study.screening import screen
 from deepshrink.study.stability import N_PAIRS, THRESHOLD
@@ -89,7 +90,7 @@ def evaluate(plan: Plan, results: dict[str, Any], annotations: pd.DataFrame | No
         stability=StabilityRule(THRESHOLD, 2 * N_PAIRS, evidence.stability.n_selected),
         giveaways=evidence.giveaways,
         panels={name: _panels(models[name]) for name in models},
-        permutation=_permutation(plan, results.get("permutations"), notes),
+        permutation=_permutation(plan, results, notes),
         covariates=_compare_covariates(held_out, trials, scored[headline]),
         failures=failures,
         differences=differences,
@@ -145,10 +146,12 @@ def _table_model(name: str, refit: Refit, cohort: Cohort) -> TableModel:
     if refit.panel is not None:
         in_panel = np.isin(np.arange(len(cohort.columns.names)), refit.panel)
         cohort = cohort.features(refit.panel)
-    columns = cohort.columns
+    columns, fit = cohort.columns, refit.fit
+    importances = fit.importances(len(columns.names))
+    precedent = fit_precedent(columns, importances, fit.is_part(columns.is_text))
     return TableModel(
-        name, refit.fit, columns.names, columns.is_text, refit.fit.importances(len(columns.names)),
-        cohort.kind, cohort.outcome_name, cohort.classes, cohort.targets.mean(axis=0), in_panel,
+        name, fit, columns.names, columns.is_text, importances, cohort.kind, cohort.outcome_name,
+        cohort.classes, cohort.targets.mean(axis=0), precedent, in_panel,
     )  # fmt: skip
 
 
@@ -157,9 +160,9 @@ def _panels(model: TableModel) -> list[Panel]:
     return estimator.panels() if hasattr(estimator, "panels") else []
 
 
-def _permutation(
-    plan: Plan, test: PermutationTest | None, notes: list[str]
-) -> PermutationTest | None:
+def _permutation(plan: Plan, results: dict[str, Any], notes: list[str]) -> PermutationTest | None:
+    shares = [results[f"shuffles-{k}"] for k in range(plan.n_shares)]
+    test = permutation_test(shares) if shares else None
     if test is not None and test.smallest_p < 1:
         return test
     if test is not None:

@@ -17,9 +17,8 @@ from deepshrink.preprocessing.preparation import Preparation, fit_preparation
 from deepshrink.splits import Splitter
 from deepshrink.study.candidates import Candidate
 from deepshrink.study.cohort import Cohort
+from deepshrink.study.recalibration import LEVEL, Recalibration
 from deepshrink.study.settings import Settings
-
-LEVEL = 0.9  # of prediction sets and intervals
 
 
 @dataclass(frozen=True)
@@ -52,6 +51,18 @@ class Prediction:
             ranges = np.sort(np.hstack([other.ranges, self.values]), axis=1)[:, [0, -1]]
         return replace(self, ranges=ranges)
 
+    def recalibrated(self, recalibration: Recalibration | None) -> "Prediction":
+        """Decisions follow the new probabilities, except where the estimator overruled its own."""
+        if recalibration is None:
+            return self
+        values = recalibration.values(self.values)
+        labels = self.labels
+        if labels is not None:
+            labels = np.where(labels == self.values.argmax(axis=1), values.argmax(axis=1), labels)
+        found = Prediction(values, labels)
+        ranges = None if self.ranges is None else recalibration.ranges(values, found.decided)
+        return replace(found, ranges=ranges)
+
     def shifted(self, offsets: np.ndarray) -> "Prediction":
         if not offsets.any():
             return self
@@ -64,10 +75,12 @@ class Fit:
     preparation: Preparation
     estimator: Any
     n_classes: int
+    recalibration: Recalibration | None = None
 
     def predict(self, columns: Columns) -> np.ndarray:
         """Rows by outputs, as `Prediction.values`."""
-        return self._values(self.preparation(columns))
+        values = self._values(self.preparation(columns))
+        return self.recalibration.values(values) if self.recalibration else values
 
     def prediction(self, columns: Columns) -> Prediction:
         """With the estimator's own decisions, and its sets or intervals where it has them."""
@@ -82,7 +95,7 @@ class Fit:
         elif "return_std" in signature(estimator.predict).parameters:
             spread = estimator.predict(X, return_std=True)[1]
             ranges = values + np.outer(spread, ndtri([(1 - LEVEL) / 2, (1 + LEVEL) / 2]))
-        return Prediction(values, labels, ranges)
+        return Prediction(values, labels, ranges).recalibrated(self.recalibration)
 
     def member_predictions(self, columns: Columns) -> dict[str, Prediction]:
         if not hasattr(self.estimator, "member_predictions"):
@@ -110,6 +123,13 @@ class Fit:
             if classes:
                 estimator.classes_ = np.array(classes, dtype=object)[estimator.classes_]
         return estimator
+
+    def is_part(self, is_text: np.ndarray) -> np.ndarray:
+        """Which of the raw table's columns are counts or proportions."""
+        found = np.zeros(len(is_text), dtype=bool)
+        if composition := self.preparation.composition:
+            found[np.flatnonzero(~is_text)[composition.parts]] = True
+        return found
 
     def importances(self, n_features: int) -> np.ndarray:
         """Of the raw table's columns; zeros for an estimator that gives none."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,7 +29,7 @@ def id_columns(columns: Columns) -> np.ndarray:
     found[columns.is_text] = [len(set(labels)) == n_rows for labels in columns.text.T]
     numeric = np.flatnonzero(~columns.is_text)
     named = np.array([bool(_ID_NAME.fullmatch(name)) for name in columns.names[numeric]], bool)
-    first, second = (_row(columns, row) for row in (0, min(1, n_rows - 1)))
+    first, second = (_row(columns.numbers, row) for row in (0, min(1, n_rows - 1)))
     counting = np.isin(first, (0, 1)) & (second == first + 1) & (n_rows >= _FEWEST_COUNTED)
     suspects = np.flatnonzero(named | counting)
     for place, block in column_blocks(columns.numbers[:, suspects]):
@@ -41,8 +42,7 @@ def id_columns(columns: Columns) -> np.ndarray:
 
 def find_copies(columns: Columns) -> np.ndarray | None:
     """A number for each row, shared by identical ones. None where none is more than chance."""
-    prints = np.array([_fingerprint(columns, row) for row in range(len(columns))], dtype=object)
-    copies = pd.factorize(prints)[0]
+    copies = pd.factorize(row_prints(columns.numbers, columns.text))[0]
     n_distinct = copies.max() + 1
     if n_distinct == len(copies):
         return None
@@ -61,13 +61,16 @@ def merged_units(units: np.ndarray, copies: np.ndarray) -> np.ndarray:
     return pd.factorize(connected_components(links, directed=False)[1][units])[0]
 
 
-def _row(columns: Columns, row: int) -> np.ndarray:
-    numbers = columns.numbers[row : row + 1]
-    return as_dense(numbers)[0]
+def row_prints(numbers: Any, text: np.ndarray) -> np.ndarray:
+    """A 64-bit hash of each row. Two empty rows are not one sample, so theirs differ."""
+    digests = []
+    for row, labels in enumerate(text.tolist()):
+        values = _row(numbers, row) + 0  # makes -0 into 0
+        filled = any(labels) or (values > 0).any() or (values < 0).any()
+        content = values.tobytes() + repr(labels).encode() if filled else str(row).encode()
+        digests.append(hashlib.sha256(content).digest()[:8])
+    return np.frombuffer(b"".join(digests), dtype="<i8").copy()
 
 
-def _fingerprint(columns: Columns, row: int) -> bytes:
-    numbers, text = _row(columns, row), columns.text[row].tolist()
-    if not (np.nan_to_num(numbers).any() or any(text)):
-        return str(row).encode()  # two empty samples are not one sample
-    return hashlib.sha1((numbers + 0).tobytes() + repr(text).encode()).digest()
+def _row(numbers: Any, row: int) -> np.ndarray:
+    return as_dense(numbers[row : row + 1])[0]

@@ -1,5 +1,6 @@
 """The model that a study saves: it takes a raw table, and finds its features by name."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,9 +16,14 @@ from deepshrink.study.cohort import aligned, sample_ids, take_columns
 from deepshrink.study.fitting import Fit, Prediction
 from deepshrink.study.intervals import Estimate, Reweighted
 from deepshrink.study.metrics import Tested
+from deepshrink.study.precedent import Precedent, seen_note
 from deepshrink.study.series import lag_windows
 
 _LEAST_OVERLAP = 0.5
+
+
+class TrainingSamplesWarning(UserWarning):
+    """A model was scored on samples that it was fitted to."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,7 @@ class TableModel:
     outcome_name: str
     classes: list[str]
     guess: np.ndarray  # what the training samples suggest without features: shares, or the mean
+    precedent: Precedent
     in_panel: np.ndarray | None = None  # with --top-features: which of the study's columns
 
     @property
@@ -74,6 +81,8 @@ class TableModel:
         outcome, known = outcome[filled[known]], known & filled
         if known.sum() < 2:
             raise InputError("Scoring needs at least 2 samples whose outcome is known.")
+        if (seen := self.precedent.seen(columns)[known]).any():
+            warnings.warn(seen_note(seen), TrainingSamplesWarning, stacklevel=2)
         rows = np.arange(len(outcome))
         units = rows
         if groups is not None:
@@ -100,7 +109,7 @@ class TableModel:
         for name, labels, levels in texts:
             if len(levels) and (new := sorted(set(labels) - {"", *levels})):
                 notes.append(f"Not learned in {name!r}, so taken as missing: {listing(new)}.")
-        return notes
+        return notes + self.precedent.notes(columns, sample_ids(X))
 
     def check_loaded(self) -> None:
         if self.fit.n_classes != len(self.classes):
@@ -160,10 +169,7 @@ class TableModel:
 
     def _fill_values(self) -> np.ndarray:
         """A taxon that a table does not list was not seen; any other feature is unknown."""
-        values = np.full(len(self.is_text), np.nan)
-        if composition := self.fit.preparation.composition:
-            values[np.flatnonzero(~self.is_text)[composition.parts]] = 0
-        return values
+        return np.where(self.fit.is_part(self.is_text), 0, np.nan)
 
     def _checked(self, columns: Columns) -> Columns:
         composition = self.fit.preparation.composition

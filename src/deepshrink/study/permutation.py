@@ -5,12 +5,15 @@ signal that sits in a few. Both are linear in the outcome, so all shuffles are m
 Nothing but the statistic sees the outcome, so the test is exact.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
+from deepshrink.shuffles import shuffles
 from deepshrink.solvers.links import output_targets
 from deepshrink.study.cohort import Cohort
 from deepshrink.study.screening import Screen, screen
@@ -27,6 +30,9 @@ _N_PILOT = 200
 _BATCH_CELLS = 2**23
 _WANTED_P = 0.01
 _CLIP = 4.0
+# A share of the shuffles is a task: seconds of work, and enough to repay preparing the table.
+_FEWEST_IN_A_SHARE, _MOST_SHARES, _PRODUCTS_IN_A_SHARE = 334, 200, 5e10
+_N_FOR_DESIGN = 999
 
 
 @dataclass(frozen=True)
@@ -42,57 +48,77 @@ class PermutationTest:
     shuffled: np.ndarray  # the statistic of each permutation
 
 
-def permutation_test(cohort: Cohort, settings: Settings) -> PermutationTest:
-    test = _run(cohort, settings, _scheme(cohort))
-    sizes = np.bincount(cohort.units)
-    enough = test.smallest_p <= max(_WANTED_P, 2 / (settings.n_permutations + 1))
-    if enough or not np.ptp(sizes) or _varies_within(cohort):
-        return test
-    # Few groups share a size. Cut to the smallest, any two can swap.
-    order = np.random.default_rng(settings.random_state).permutation(len(cohort.y))
-    place = pd.Series(order).groupby(cohort.units[order]).cumcount().to_numpy()
-    scheme = f"whole groups swapped, each cut at random to the smallest size, {sizes.min()}"
-    return _run(cohort.rows(np.sort(order[place < sizes.min()])), settings, scheme)
+@dataclass(frozen=True)
+class Share:
+    """The statistics of the real outcome, and then of some of the shuffled ones."""
+
+    statistics: np.ndarray
+    unchanged: np.ndarray  # whether the shuffle left the outcome as it was
+    scheme: str
 
 
-def shuffles(units: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-    """`count` orders of the rows: units of one size swap whole, and rows move within each."""
-    sizes, by_unit = np.bincount(units), np.argsort(units, kind="stable")
-    orders = np.empty((count, len(units)), dtype=np.intp)
-    for size in np.unique(sizes):
-        rows = by_unit[sizes[units[by_unit]] == size].reshape(-1, size)
-        swapped = rows[random.permuted(np.tile(np.arange(len(rows)), (count, 1)), axis=1)]
-        orders[:, rows] = random.permuted(swapped, axis=2) if size > 1 else swapped
-    return orders
+def count_shares(cohort: Cohort, settings: Settings) -> int:
+    """By the table's size alone, so that the p-value does not depend on the workers."""
+    n_rows, n_columns = cohort.columns.shape
+    products = (n_rows * n_columns + 6 * min(n_rows, _MOST_KERNEL_ROWS) ** 2) * max(
+        len(cohort.classes) - 1, 1
+    )
+    size = max(_FEWEST_IN_A_SHARE, _PRODUCTS_IN_A_SHARE / products)
+    return min(math.ceil(settings.n_permutations / size), _MOST_SHARES)
 
 
-def _varies_within(cohort: Cohort) -> bool:
-    return bool(pd.Series(cohort.y).groupby(cohort.units).nunique().max() > 1)
-
-
-def _scheme(cohort: Cohort) -> str:
-    if cohort.groups is None:
-        return "outcomes shuffled among all samples"
-    within = ", and outcomes shuffled within each group" if _varies_within(cohort) else ""
-    return f"whole groups of equal size swapped{within}"
-
-
-def _run(cohort: Cohort, settings: Settings, scheme: str) -> PermutationTest:
+def shuffle_share(cohort: Cohort, settings: Settings, number: int, n_shares: int) -> Share:
+    cohort, scheme = _design(cohort, settings)
     random = np.random.default_rng(settings.random_state)
     statistics = _Statistics(screen(cohort, settings.zeros), cohort.units, random)
+    own = np.random.Generator(cast(np.random.PCG64, random.bit_generator).jumped(number))
+    count = len(range(number, settings.n_permutations, n_shares))
     parts, same = [statistics(np.arange(len(cohort.y))[None])], [np.ones(1, dtype=bool)]
-    for orders in statistics.batches(settings.n_permutations, random):
+    for orders in statistics.batches(count, own):
         parts.append(statistics(orders))
         same.append(_same_outcome(cohort, orders))
-    values, unchanged = np.concatenate(parts), np.concatenate(same)
+    return Share(np.concatenate(parts), np.concatenate(same), scheme)
+
+
+def permutation_test(shares: list[Share]) -> PermutationTest:
+    first = shares[0]
+    values = np.concatenate([first.statistics[:1], *(share.statistics[1:] for share in shares)])
+    unchanged = np.concatenate([first.unchanged[:1], *(share.unchanged[1:] for share in shares)])
     values[unchanged] = values[0]  # not left to rounding
     # The real outcome is one row among the others here, so tuning by the best column is fair.
     spread = np.maximum(values.std(axis=0), 1e-6)
     best = ((values - values.mean(axis=0)) / spread).max(axis=1)
-    p_value = float((best >= best[0] - 1e-6).mean())
+    p_value, smallest_p = float((best >= best[0] - 1e-6).mean()), float(unchanged.mean())
     return PermutationTest(
-        p_value, len(best) - 1, float(unchanged.mean()), PROCEDURE, scheme, float(best[0]), best[1:]
+        p_value, len(best) - 1, smallest_p, PROCEDURE, first.scheme, float(best[0]), best[1:]
     )
+
+
+def _design(cohort: Cohort, settings: Settings) -> tuple[Cohort, str]:
+    """The rows to shuffle, and how."""
+    if cohort.groups is None:
+        return cohort, "outcomes shuffled among all samples"
+    if _varies_within(cohort):
+        return cohort, "whole groups of equal size swapped, and outcomes shuffled within each group"
+    sizes, random = np.bincount(cohort.units), np.random.default_rng(settings.random_state)
+    order = random.permutation(len(cohort.y))
+    wanted = max(_WANTED_P, 1 / (settings.n_permutations + 1))
+    if not np.ptp(sizes) or _least_p(cohort, random) <= wanted:
+        return cohort, "whole groups of equal size swapped"
+    # Few groups share a size. Cut to the smallest, any two can swap.
+    place = pd.Series(order).groupby(cohort.units[order]).cumcount().to_numpy()
+    scheme = f"whole groups swapped, each cut at random to the smallest size, {sizes.min()}"
+    return cohort.rows(np.sort(order[place < sizes.min()])), scheme
+
+
+def _least_p(cohort: Cohort, random: np.random.Generator) -> float:
+    count = int(np.clip(_BATCH_CELLS // len(cohort.y), _N_PILOT, _N_FOR_DESIGN))
+    unchanged = _same_outcome(cohort, shuffles(cohort.units, count, random))
+    return float(unchanged.mean())
+
+
+def _varies_within(cohort: Cohort) -> bool:
+    return bool(pd.Series(cohort.y).groupby(cohort.units).nunique().max() > 1)
 
 
 def _same_outcome(cohort: Cohort, orders: np.ndarray) -> np.ndarray:

@@ -1,23 +1,24 @@
 """A study as a flat list of coarse tasks, none of which needs another's result."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from deepshrink.devices import check_device
 from deepshrink.errors import InputError, listing
 from deepshrink.splits import Split, Splitter
 from deepshrink.study.candidates import Candidate, build_candidates
 from deepshrink.study.cohort import Cohort
 from deepshrink.study.features import FeatureEvidence, weigh_features
 from deepshrink.study.fitting import Fit, Fitter
-from deepshrink.study.permutation import PermutationTest, permutation_test
+from deepshrink.study.permutation import Share, count_shares, shuffle_share
 from deepshrink.study.settings import Settings
-from deepshrink.study.trial import Trial, choose_panel, explain, run_trial
+from deepshrink.study.trial import Trial, choose_panel, explain, recalibrate, run_trial
 
 _LEAST_EXPLORED = 5  # splits
 
@@ -36,7 +37,7 @@ class Plan:
     def named(self) -> list[str]:
         return [name for name, candidate in self.candidates.items() if not candidate.is_baseline]
 
-    @property
+    @cached_property
     def splits(self) -> list[Split]:
         return list(chain(*self.repeats))
 
@@ -45,18 +46,42 @@ class Plan:
         """The repeats that also give importances and the top-k curve."""
         return _LEAST_EXPLORED if self.splitter.scheme == "holdout" else 1
 
+    @property
+    def is_ours(self) -> bool:
+        return all(candidate.is_ours for candidate in self.candidates.values())
+
+    @property
+    def devices(self) -> list[str]:
+        """Those other than the CPU that a model will use."""
+        devices = (candidate.device for candidate in self.candidates.values())
+        return [device for device in devices if device != "cpu"]
+
+    @cached_property
     def tasks(self) -> dict[str, "Task"]:
-        """By name. The final fits come first, so that a mistaken argument is refused at once."""
+        """By name, roughly the longest first, so that the workers finish together.
+
+        The final fits lead, so that a mistaken argument is refused at once.
+        """
         tasks: dict[str, Task] = {
             f"model-{k}": partial(_refit, name=name) for k, name in enumerate(self.named)
         }
+        tasks["features"] = _weigh
         n_explored = sum(map(len, self.repeats[: self.n_explored]))
         for k in range(len(self.splits)):
             tasks[f"split-{k}"] = partial(_try_split, number=k, explore=k < n_explored)
-        tasks["features"] = _weigh
-        if self.settings.n_permutations and self.cohort.times is None:
-            tasks["permutations"] = _permute
+        for k in range(self.n_shares):
+            tasks[f"shuffles-{k}"] = partial(_shuffle, number=k)
         return tasks
+
+    @property
+    def n_shares(self) -> int:
+        """The tasks of the permutation test."""
+        return count_shares(self.cohort, self.settings) if self.cohort.times is None else 0
+
+    def check_devices(self) -> None:
+        """On the machine that will fit."""
+        for device in (self.settings.device, *self.devices):
+            check_device(device)
 
 
 Task = Callable[[Plan], Any]
@@ -72,7 +97,7 @@ class Refit:
 
 
 def make_plan(cohort: Cohort, settings: Settings) -> Plan:
-    candidates = build_candidates(settings.models, bool(cohort.classes), bool(settings.n_lags))
+    candidates = build_candidates(settings, bool(cohort.classes))
     splitter = settings.splitter(len(cohort.y), timed=cohort.times is not None)
     repeats = splitter.repeats(cohort.y, cohort.groups, cohort.times)
     if (copies := cohort.copies) is not None:
@@ -81,6 +106,10 @@ def make_plan(cohort: Cohort, settings: Settings) -> Plan:
             for splits in repeats
         ]
     _note_small_classes(cohort, splitter)
+    if settings.device != "cpu" and not any(
+        hasattr(c.estimator, "device") for c in candidates.values()
+    ):
+        cohort.notes.append(f"None of these models can use the device {settings.device!r}.")
     return Plan(cohort, settings, candidates, splitter, _learnable(repeats, cohort))
 
 
@@ -117,7 +146,10 @@ def _refit(plan: Plan, name: str) -> Refit:
     panel = choose_panel(plan.cohort, plan.settings)
     cohort = plan.cohort if panel is None else plan.cohort.features(panel)
     try:
-        return Refit(Fitter(cohort, plan.settings)(plan.candidates[name]), panel)
+        fit = Fitter(cohort, plan.settings)(candidate := plan.candidates[name])
+        if panel is not None:
+            fit = replace(fit, recalibration=recalibrate(plan.cohort, candidate, plan.settings))
+        return Refit(fit, panel)
     except InputError:
         raise
     except Exception as error:
@@ -136,5 +168,5 @@ def _weigh(plan: Plan) -> FeatureEvidence:
     return weigh_features(plan.cohort, plan.settings)
 
 
-def _permute(plan: Plan) -> PermutationTest:
-    return permutation_test(plan.cohort, plan.settings)
+def _shuffle(plan: Plan, number: int) -> Share:
+    return shuffle_share(plan.cohort, plan.settings, number, plan.n_shares)

@@ -11,9 +11,9 @@ import pandas as pd
 
 from deepshrink.panels import Panel
 from deepshrink.splits import Splitter
-from deepshrink.study.checkpoints import versions
 from deepshrink.study.confusion import ConfusionStatistics
 from deepshrink.study.description import Description
+from deepshrink.study.environment import versions
 from deepshrink.study.giveaways import Giveaway
 from deepshrink.study.intervals import Estimate
 from deepshrink.study.model import SeriesModel, TableModel
@@ -204,6 +204,7 @@ class Result:
                 "n_permutations": self.settings.n_permutations,
                 "top_features": self.settings.top_features,
                 "random_state": self.settings.random_state,
+                "device": self.settings.device,
             },
             "versions": versions(),
             "fingerprint": self.fingerprint,

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 from deepshrink.catalog import DEFAULT_MODEL
-from deepshrink.errors import InputError, check_choice
+from deepshrink.errors import InputError, check_choice, check_count
 from deepshrink.preprocessing.compositional import ZERO_METHODS
 from deepshrink.preprocessing.kinds import KINDS
 from deepshrink.splits import Splitter
@@ -14,6 +15,7 @@ _DEFAULT_REPEATS = {"kfold": 3, "holdout": 30}
 _MANY_SAMPLES = 2000  # from here on, one pass of the folds already gives a steady score
 _MOST_SPLITS = 100_000
 _MOST_PERMUTATIONS = 1_000_000
+_MOST_LAGS = 100_000
 
 
 @dataclass(frozen=True)
@@ -34,21 +36,24 @@ class Settings:
     top_features: int | None = None
     random_state: int = 0
     n_jobs: int = -1
+    device: str = "cpu"
     progress: bool = True
 
     def __post_init__(self) -> None:
         check_choice("kind", self.kind, (None, *KINDS))
         check_choice("zeros", self.zeros, (None, *ZERO_METHODS))
-        if not 0 <= self.random_state < 2**32:
-            raise InputError(f"The seed must be from 0 to {2**32 - 1}; got {self.random_state}.")
+        _check_range("The seed", self.random_state, 0, 2**32 - 1)
+        _check_range("--permutations", self.n_permutations, 0, _MOST_PERMUTATIONS)
+        _check_range("--folds", self.n_folds, 2, _MOST_SPLITS)
+        _check_range("--lags", self.n_lags, 0, _MOST_LAGS)
+        for option, count in {
+            "--repeats": self.n_repeats,
+            "--top-features": self.top_features,
+        }.items():
+            if count is not None:
+                check_count(option, count)
         if self.n_jobs == 0:
             raise InputError("The number of jobs cannot be 0. Use 1, or -1 for all cores.")
-        if not 0 <= self.n_permutations <= _MOST_PERMUTATIONS:
-            raise InputError(
-                f"--permutations must be from 0 to {_MOST_PERMUTATIONS:,}; got {self.n_permutations}."
-            )
-        if self.top_features is not None and self.top_features < 1:
-            raise InputError(f"--top-features must be at least 1; got {self.top_features}.")
         if self.n_folds * (self.n_repeats or 1) > _MOST_SPLITS:
             raise InputError(f"The limit is {_MOST_SPLITS:,} splits. Lower --folds or --repeats.")
 
@@ -64,3 +69,8 @@ class Settings:
         if self.n_repeats is not None:
             repeats = self.n_repeats
         return Splitter(scheme, self.n_folds, repeats, self.test_size, self.random_state)
+
+
+def _check_range(name: str, value: Any, low: int, high: int) -> None:
+    if not (isinstance(value, Integral) and low <= int(value) <= high):
+        raise InputError(f"{name} must be a whole number from {low} to {high:,}; got {value!r}.")

@@ -1,5 +1,6 @@
 """One split: all that is learned from its training rows, and predicted for its test rows."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,14 +10,16 @@ from deepshrink.errors import InputError
 from deepshrink.splits import Split, Splitter, inner_splits
 from deepshrink.study.candidates import Candidate, linear_candidate, reference_name
 from deepshrink.study.cohort import Cohort
-from deepshrink.study.covariates import feature_scores, predict_with_covariates
+from deepshrink.study.covariates import predict_with_covariates
 from deepshrink.study.fitting import Fit, Fitter, Prediction
 from deepshrink.study.importance import added_errors
+from deepshrink.study.recalibration import Recalibration, departures, fit_recalibration
 from deepshrink.study.screening import best_features
 from deepshrink.study.settings import Settings
 
 MEMBER_MARK = "/"
 _INNER_FOLDS = 3
+_GUESSES = ("dummy", "last-value")
 _PANEL_SIZES = (1, 2, 3, 5, 10, 20, 50)
 _MOST_PANEL_ROWS = 2000
 
@@ -46,20 +49,25 @@ def run_trial(
     trial, fits = _attempt(train, test, panel, candidates, settings)
     named = {name: model for name, model in candidates.items() if not model.is_baseline}
     trial.chosen = next(iter(named))
-    if len(named) > 1 or cohort.covariates is not None:
-        inner, guesses = _inner_predictions(train, named, settings)
-        truth = train.targets + train.offsets[:, None]
+    if panel is not None or len(named) > 1 or cohort.covariates is not None:
+        inner = _inner_predictions(train, named if panel is None else candidates, settings)
+        truth, reference = train.targets + train.offsets[:, None], reference_name(settings)
         errors = {name: np.nansum(np.square(inner[name] - truth)) for name in named}
         trial.chosen = min(named, key=lambda name: (name in trial.failures, errors[name]))
         if cohort.covariates is not None:
-            outer = trial.predictions[trial.chosen], trial.predictions[reference_name(settings)]
+            outer = trial.predictions[trial.chosen], trial.predictions[reference]
             scores = [
-                feature_scores(inner[trial.chosen], guesses),
-                feature_scores(outer[0].values, outer[1].values),
+                departures(inner[trial.chosen], inner[reference]),
+                departures(outer[0].values, outer[1].values),
             ]
             trial.with_covariates = predict_with_covariates(
                 train, test, np.vstack(scores), settings
             )
+        if panel is not None:
+            for key in inner.keys() & trial.predictions.keys() - {*trial.failures, *_GUESSES}:
+                own = trial.predictions[key].shifted(-test.offsets)
+                own = own.recalibrated(_recalibration(train, inner, key, settings))
+                trial.predictions[key] = own.shifted(test.offsets)
     if explore:
         order = best_features(train, max(_PANEL_SIZES), settings.zeros)
         trial.top_k = _top_k(train, test, order, settings)
@@ -77,6 +85,12 @@ def choose_panel(cohort: Cohort, settings: Settings) -> np.ndarray | None:
     return np.sort(best_features(cohort, settings.top_features, settings.zeros))
 
 
+def recalibrate(cohort: Cohort, candidate: Candidate, settings: Settings) -> Recalibration | None:
+    """For a model of the panel that was chosen from all these rows."""
+    inner = _inner_predictions(cohort, {"model": candidate}, settings)
+    return _recalibration(cohort, inner, "model", settings)
+
+
 def explain(error: Exception) -> str:
     return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
 
@@ -88,7 +102,7 @@ def _attempt(
     candidates: dict[str, Candidate],
     settings: Settings,
 ) -> tuple[Trial, dict[str, Fit]]:
-    guess = np.zeros(1) if settings.n_lags else train.targets.mean(axis=0)
+    guess = _guess(train, settings)
     fallback = Prediction(np.tile(guess, (len(test.y), 1))).shifted(test.offsets)
     trial, fits = Trial({reference_name(settings): fallback}), {}
     if panel is not None:
@@ -114,21 +128,32 @@ def _attempt(
     return trial, fits
 
 
+def _guess(train: Cohort, settings: Settings) -> np.ndarray:
+    return np.zeros(1) if settings.n_lags else train.targets.mean(axis=0)
+
+
 def _inner_predictions(
-    train: Cohort, named: dict[str, Candidate], settings: Settings
-) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """Each model's out-of-fold values for the training rows, and the guesses without features.
+    train: Cohort, candidates: dict[str, Candidate], settings: Settings
+) -> dict[str, np.ndarray]:
+    """Out-of-fold values for the training rows, by the keys of a trial. NaN is never tested.
 
     The other outer folds' scores would cost nothing, but their models saw this fold's test rows.
     """
-    reference = reference_name(settings)
-    values = {name: np.full(train.targets.shape, np.nan) for name in [*named, reference]}
+    values: dict[str, np.ndarray] = defaultdict(lambda: np.full(train.targets.shape, np.nan))
     for rows, held in _inner_splits(train, settings.random_state):
         part = train.rows(rows)
-        trial, _ = _attempt(part, train.rows(held), choose_panel(part, settings), named, settings)
-        for name in values:
-            values[name][held] = trial.predictions[name].values
-    return values, values[reference]
+        panel = choose_panel(part, settings)
+        trial, _ = _attempt(part, train.rows(held), panel, candidates, settings)
+        for key, prediction in trial.predictions.items():
+            values[key][held] = prediction.values
+    return values
+
+
+def _recalibration(
+    train: Cohort, inner: dict[str, np.ndarray], key: str, settings: Settings
+) -> Recalibration | None:
+    scores = departures(inner[key], inner[reference_name(settings)])
+    return fit_recalibration(train, scores, _guess(train, settings))
 
 
 def _inner_splits(train: Cohort, seed: int) -> list[Split]:
