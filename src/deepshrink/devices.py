@@ -5,10 +5,12 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from deepshrink.errors import InputError
 
 Array = Any  # NumPy's or torch's
+_DEVICE_BLOCK_CELLS = 2**25
 
 
 def check_device(device: object) -> None:
@@ -45,19 +47,30 @@ def check_device(device: object) -> None:
 
 def namespace(array: Array) -> Any:
     """The array API's functions for this array."""
-    return np if isinstance(array, np.ndarray) else import_module("array_api_compat.torch")
+    return import_module("array_api_compat.torch") if is_tensor(array) else np
+
+
+def is_tensor(array: Array) -> bool:
+    return hasattr(type(array), "is_cuda")
 
 
 def device_of(array: Array) -> str:
-    if isinstance(array, np.ndarray):
+    if not is_tensor(array):
         return "cpu"
     return "torch" if array.device.type == "cpu" else str(array.device)
 
 
+def block_cells(array: Array, in_cache: int) -> int:
+    """How much to work on at a time: what fits a CPU's cache would leave a GPU waiting for work."""
+    return _DEVICE_BLOCK_CELLS if is_tensor(array) else in_cache
+
+
 def send(array: Array, device: str) -> Array:
-    """A NumPy array, copied to the device. For "cpu", or if it is there already, it is itself."""
-    if device == "cpu" or not isinstance(array, np.ndarray):
+    """A dense copy on the device. For "cpu", or if it is there already, the array itself."""
+    if device == "cpu" or is_tensor(array):
         return array
+    if sparse.issparse(array):
+        array = array.toarray()
     if array.dtype.char not in "?bBhilqefd" or not array.dtype.isnative:  # torch lacks the type
         array = array.astype(np.float64)
     if any(stride < 0 or stride % array.itemsize for stride in array.strides):
@@ -68,4 +81,4 @@ def send(array: Array, device: str) -> Array:
 
 def fetch(array: Array) -> np.ndarray:
     """The array in NumPy. This waits for the device, so it is kept out of loops of small steps."""
-    return array if isinstance(array, np.ndarray) else array.cpu().numpy()
+    return array.cpu().numpy() if is_tensor(array) else array

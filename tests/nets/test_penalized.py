@@ -1,5 +1,8 @@
+import tracemalloc
+
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.linear_model import ElasticNet, Ridge
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
@@ -24,7 +27,7 @@ def test_without_hidden_layers_it_minimises_the_stated_objective(settings, n_fea
     X, y = planted(60, n_features)
     X, y = (X - X.mean(axis=0)) / X.std(axis=0), (y - y.mean()) / y.std()
     net = PenalizedNetRegressor(strength=12, hidden_layer_sizes=(), calibrate=False, **settings)
-    net.set_params(n_steps=300).fit(X, y)
+    net.set_params(max_iter=300).fit(X, y)
     coef = np.zeros(n_features)
     coef[net.selected_features_] = net.coefs_[0][:, 0]
     np.testing.assert_allclose(coef, peer.fit(X, y).coef_, atol=2e-3)
@@ -44,7 +47,7 @@ def test_sparse_penalties_drop_features_and_nodes_and_keep_the_signal(penalty, a
 @pytest.mark.parametrize(
     "settings",
     [{"penalty": "none"}, {"penalty": "ridge"}, {"penalty": "bridge", "power": 1.5},
-     {"penalty": "lasso", "solver": "subgradient", "n_steps": 30}],
+     {"penalty": "lasso", "solver": "subgradient", "max_iter": 30}],
 )  # fmt: skip
 def test_smooth_penalties_and_the_subgradient_learn_but_zero_nothing(settings):
     X, y = planted(400, 20)
@@ -102,8 +105,27 @@ def test_balanced_class_weights_raise_the_rare_classes_recall():
 @pytest.mark.parametrize(
     "settings",
     [{"penalty": "l1"}, {"strength": -1}, {"strength": [1, 2]}, {"l1_ratio": 2},
-     {"activation": "gelu"}, {"hidden_layer_sizes": (0,)}, {"n_steps": 0}],
+     {"activation": "gelu"}, {"hidden_layer_sizes": (0,)}, {"max_iter": 0}],
 )  # fmt: skip
 def test_a_bad_argument_is_named(settings):
     with pytest.raises(InputError, match=next(iter(settings))):
         PenalizedNetRegressor(**settings).fit(*planted(20, 4))
+
+
+@pytest.mark.parametrize("penalty", ["elasticnet", "ridge", "none"])
+def test_a_sparse_table_gives_the_dense_tables_model(penalty):
+    X = sparse.random_array((80, 400), density=0.08, rng=0, format="csr")
+    y = X[:, :20].sum(axis=1)
+    net = PenalizedNetRegressor(penalty, 1.0, activation="tanh", max_iter=4)
+    expected = net.fit(X.toarray(), y).predict(X)
+    np.testing.assert_allclose(net.fit(X, y).predict(X), expected, atol=0.01 * y.std())
+
+
+def test_a_sparse_table_is_never_made_dense():
+    X = sparse.random_array((400, 40_000), density=0.005, rng=0, format="csr")
+    net = PenalizedNetRegressor(max_active=100, max_iter=2).fit(X[:20], np.arange(20))
+    tracemalloc.start()
+    net.fit(X, X[:, :100].sum(axis=1))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 400 * 40_000

@@ -25,10 +25,10 @@ def test_the_fused_update_is_the_proximal_step_in_adams_metric(power, l1_ratio):
     random = np.random.default_rng(0)
     start, gradient = random.normal(size=(2, 1, 2, 30)).astype(np.float32)
     penalty, strength, rate = Penalty(l1_ratio, power), 1.5, 0.4
-    ridge, bridge = penalty.two_strengths(strength)
     weights, gates = start.copy(), np.ones((1, 30), np.float32)
     moments = np.zeros((2, *start.shape), np.float32)
-    proximal_adam(weights, gradient, *moments, gates, 1, rate, bridge, 2 * ridge, power)
+    strengths = strength * gates[0]
+    proximal_adam(weights, gradient, *moments, gates, strengths, 1, rate, float(l1_ratio), power)
 
     grid = np.linspace(-5, 5, 100_001).round(6)[:, None]
     move = grid - start.ravel()  # at the first step, Adam's curvature is |gradient| / rate

@@ -1,13 +1,15 @@
 """A feed-forward network as plain arrays, and the forward and backward pass of a stack of them.
 
 Samples run along the last axis. A stack's weights are networks by outputs by inputs; its networks
-read the same table, so their first layers are one matrix product.
+read the same table, so their first layers are one matrix product. The passes run on any device.
 """
 
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+
+from deepshrink.devices import Array, device_of, fetch, namespace, send
 
 ACTIVATIONS = ("relu", "tanh")
 
@@ -18,7 +20,7 @@ class Stack:
     biases: list[np.ndarray]  # networks by outputs by 1
     activation: str
 
-    def forward(self, features: np.ndarray) -> list[np.ndarray]:
+    def forward(self, features: Array) -> list[Array]:
         """Each layer's output, the last being the scores. `features` is features by samples."""
         first = self.weights[0]
         n_networks, width, n_features = first.shape
@@ -30,7 +32,7 @@ class Stack:
             outputs.append(output)
         return outputs
 
-    def backward(self, outputs: list[np.ndarray], last: np.ndarray) -> list[np.ndarray]:
+    def backward(self, outputs: list[Array], last: Array) -> list[Array]:
         """A loss's derivatives by each layer's sums, given those by the scores."""
         derivatives = [last]
         for weights, below in zip(self.weights[:0:-1], outputs[-2::-1], strict=True):
@@ -42,15 +44,18 @@ class Stack:
             derivatives.insert(0, derivative)
         return derivatives
 
-    def gradients(
-        self, features: np.ndarray, outputs: list[np.ndarray], last: np.ndarray
-    ) -> list[np.ndarray]:
+    def gradients(self, features: Array, outputs: list[Array], last: Array) -> list[Array]:
         """By the weights of each layer, then by the biases of each."""
         derivatives = self.backward(outputs, last)
         first = derivatives[0].reshape(-1, features.shape[1]) @ features.T
         deeper = [above @ below.mT for above, below in zip(derivatives[1:], outputs, strict=False)]
         biases = [derivative.sum(axis=-1, keepdims=True) for derivative in derivatives]
         return [first.reshape(self.weights[0].shape), *deeper, *biases]
+
+    def copy_to(self, device: str) -> "Stack":
+        weights = [send(fetch(layer).copy(), device) for layer in self.weights]
+        biases = [send(fetch(layer).copy(), device) for layer in self.biases]
+        return Stack(weights, biases, self.activation)
 
     def network(self, number: int) -> "Stack":
         """A float64 copy, as a stack of one."""
@@ -62,10 +67,11 @@ class Stack:
         self.weights[-1] = slope * self.weights[-1]
         self.biases[-1] = slope * self.biases[-1] + np.reshape(offsets, (-1, 1))
 
-    def activate(self, sums: np.ndarray) -> np.ndarray:
+    def activate(self, sums: Array) -> Array:
+        xp = namespace(sums)
         if self.activation == "relu":
-            return np.maximum(sums, 0, out=sums)
-        return np.tanh(sums, out=sums)
+            return xp.clip(sums, 0, None, out=sums)
+        return xp.tanh(sums, out=sums)
 
 
 def initial_stack(
@@ -118,12 +124,13 @@ def prune(network: Stack) -> tuple[Stack, np.ndarray]:
     return Stack(pruned, [layer[None] for layer in biases], network.activation), inputs
 
 
-def sensitivities(network: Stack, features: np.ndarray) -> np.ndarray:
+def sensitivities(network: Stack, features: Array) -> np.ndarray:
     """For each input, the root mean square over the samples of the scores' slope."""
-    outputs = network.forward(features)
-    first = network.weights[0][0]
+    xp, device = namespace(features), device_of(features)
+    first, network = network.weights[0][0], network.copy_to(device)
+    outputs = network.forward(xp.astype(features, xp.float64))
     squares = np.zeros(first.shape[1])
-    for unit in np.eye(outputs[-1].shape[1]):
-        slopes = network.backward(outputs, np.broadcast_to(unit[:, None], outputs[-1].shape))[0][0]
-        squares += (first * (slopes @ slopes.T @ first)).sum(axis=0)
+    for unit in send(np.eye(outputs[-1].shape[1]), device):
+        slopes = network.backward(outputs, xp.broadcast_to(unit[:, None], outputs[-1].shape))[0][0]
+        squares += (first * (fetch(slopes @ slopes.T) @ first)).sum(axis=0)
     return np.sqrt(np.maximum(squares, 0) / features.shape[1])

@@ -1,12 +1,12 @@
 """Walk a stack of networks from weak to strong penalty, and score each stop on held-out rows."""
 
 from collections.abc import Callable, Iterator
-from copy import deepcopy
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from deepshrink.base import Outcome
+from deepshrink.devices import Array, device_of, fetch, namespace, send
 from deepshrink.errors import InputError
 from deepshrink.nets.network import Stack, prune
 from deepshrink.nets.training import TYPICAL_WEIGHT, Recipe, Task, Trainer, is_wide
@@ -23,7 +23,7 @@ _DEEPER_SHARE = 0.01
 
 @dataclass(frozen=True)
 class Stop:
-    """The network of all rows at one strength, and how its fold networks did."""
+    """The network of all rows at one strength, and how its fold networks did. All in NumPy."""
 
     penalty: Penalty
     strengths: np.ndarray  # for each layer, on the paper's scale
@@ -32,17 +32,19 @@ class Stop:
     loss: float
     stack: Stack  # every fold's network, uncalibrated, as it was trained
     stack_columns: np.ndarray
+    scores: np.ndarray  # the stack's: networks by outputs by samples
+    n_steps: int  # from the start of the path
 
 
-def make_task(scaled: np.ndarray, outcome: Outcome, splits: list[Split]) -> Task:
+def make_task(scaled: Array, outcome: Outcome, splits: list[Split], device: str = "cpu") -> Task:
     """One network for each split, and a last one for all rows."""
     shares = outcome.fold_weights(splits)
     shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1e-30)
     targets = output_targets(outcome.centred_targets)
     return Task(
-        scaled.T,
-        np.ascontiguousarray(targets.T, dtype=np.float32),
-        shares.astype(np.float32),
+        send(scaled.T, device),
+        send(np.ascontiguousarray(targets.T, dtype=np.float32), device),
+        send(shares.astype(np.float32), device),
         bool(outcome.n_classes),
     )
 
@@ -75,7 +77,8 @@ def walk(
             raise InputError("Training diverged. Lower learning_rate or strength.")
         if final is not None and number < len(path) - 1:
             continue
-        network, columns = trainer.stack.network(-1), trainer.columns
+        stack = trainer.stack.copy_to("cpu")
+        network, columns = stack.network(-1), trainer.columns
         if to_features:
             network.weights[0], columns = to_features(network.weights[0]), np.arange(n_features)
         loss, slope, offsets = _judge(scores, outcome, splits) if splits else (np.nan, 1, 0)
@@ -83,14 +86,9 @@ def walk(
             network.rescale_scores(slope, offsets)
         network, kept = prune(network)
         yield Stop(
-            penalty,
-            strengths * n_rows,
-            network,
-            columns[kept],
-            loss,
-            deepcopy(trainer.stack),
-            trainer.columns,
-        )
+            penalty, strengths * n_rows, network, columns[kept], loss,
+            stack, trainer.columns, scores, trainer.n_updates,
+        )  # fmt: skip
         if not len(kept):
             return
 
@@ -116,15 +114,16 @@ def _strengths(trainer: Trainer, n_features: int, final: np.ndarray | None) -> n
 
 def _in_row_space(task: Task) -> tuple[Task, Callable[[np.ndarray], np.ndarray]]:
     """Ridge keeps the weights in the span of the rows, so n coordinates serve for p features."""
-    values, vectors = np.linalg.eigh((task.features.T @ task.features).astype(np.float64))
+    xp, features = namespace(task.features), task.features
+    values, vectors = xp.linalg.eigh(xp.astype(features.T @ features, xp.float64))
     kept = values > 1e-6 * values[-1]
-    lengths, axes = np.sqrt(values[kept])[:, None], vectors.T[kept]
+    lengths, axes = xp.sqrt(values[kept])[:, None], vectors.T[kept]
 
     def to_features(weights: np.ndarray) -> np.ndarray:
-        by_row = (weights @ (axes / lengths)).astype(np.float32)
-        return (by_row @ task.features.T).astype(np.float64)
+        by_row = xp.astype(send(weights[0], device_of(features)) / lengths.T @ axes, xp.float32)
+        return fetch(by_row @ features.T).astype(np.float64)[None]
 
-    return replace(task, features=(lengths * axes).astype(np.float32)), to_features
+    return replace(task, features=xp.astype(lengths * axes, xp.float32)), to_features
 
 
 def _judge(

@@ -10,17 +10,22 @@ solves
 `WeightSpace` factors that matrix. `SampleSpace` factors I + C^½ G P^-1 G' C^½, which has a row for
 each sample, and gets the same answer from Woodbury's identity. `ReducedSpace` is weight space less
 a unit whose block of the matrix is diagonal.
+
+Matrices are built and factored on the inputs' device. Vectors come and go in NumPy.
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial, reduce
+from operator import iadd, imul
 from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 from threadpoolctl import ThreadpoolController
+
+from deepshrink.devices import Array, block_cells, device_of, fetch, is_tensor, namespace, send
 
 FIRST_DAMPING = 0.005
 MOST_DAMPING = 1e10
@@ -31,14 +36,19 @@ _LEAST_THREADED_SIZE = 2_000
 
 @dataclass(frozen=True)
 class Inputs:
-    """Rows by inputs. Their Gram matrix is worked out once, and only if it is needed."""
+    """Rows by inputs. They are sent, and their Gram matrix worked out, at most once."""
 
     values: np.ndarray
+    device: str = "cpu"
 
     @cached_property
-    def gram(self) -> np.ndarray:
+    def sent(self) -> Array:
+        return send(self.values, self.device)
+
+    @cached_property
+    def gram(self) -> Array:
         """Where all rows are the same, it is one number, which broadcasts."""
-        rows = self.values[:1] if (self.values == self.values[0]).all() else self.values
+        rows = self.sent[:1] if (self.values == self.values[0]).all() else self.sent
         return rows @ rows.T
 
     @cached_property
@@ -77,17 +87,19 @@ class Jacobian:
             [((slopes.T * by_row) @ inputs.values).ravel() for slopes, inputs in self.layers]
         )
 
-    def chunks(self, rows: np.ndarray, factors: np.ndarray) -> Iterator[np.ndarray]:
+    def chunks(self, rows: np.ndarray, factors: np.ndarray) -> Iterator[Array]:
         """These rows of G, each times its factor, a few at a time."""
-        n_weights = int(self.unit_sizes.sum())
-        height = max(_CHUNK_CELLS // n_weights, n_weights // 4, 1)
+        like, n_weights = self.layers[0][1].sent, int(self.unit_sizes.sum())
+        xp, device = namespace(like), device_of(like)
+        height = max(block_cells(like, _CHUNK_CELLS) // n_weights, n_weights // 4, 1)
         for start in range(0, len(rows), height):
             some, factor = rows[start : start + height], factors[start : start + height, None]
-            chunk = np.empty((len(some), n_weights))
+            chunk = xp.empty((len(some), n_weights), dtype=like.dtype, device=like.device)
+            there = send(some, device)
             for slopes, inputs, place, shape in self._places():
-                np.multiply(
-                    (slopes[some] * factor)[:, :, None],
-                    inputs.values[some][:, None, :],
+                xp.multiply(
+                    send(slopes[some] * factor, device)[:, :, None],
+                    inputs.sent[there][:, None, :],
                     out=chunk[:, place].reshape(len(some), *shape),
                 )
             yield chunk
@@ -113,9 +125,8 @@ class WeightSpace:
         rows = np.arange(len(curvatures))
         if most_rows is not None and len(rows) > most_rows:
             rows, curvatures = _thin(jacobian, curvatures, most_rows)
-        self._matrix = np.zeros((self._sizes.sum(),) * 2)
-        for chunk in jacobian.chunks(rows, np.sqrt(curvatures)):
-            self._matrix += chunk.T @ chunk
+        products = (chunk.T @ chunk for chunk in jacobian.chunks(rows, np.sqrt(curvatures)))
+        self._matrix = reduce(iadd, products)
 
     def solve(self, precisions: np.ndarray, vector: np.ndarray) -> np.ndarray:
         """(G'CG + P)^-1 @ vector."""
@@ -130,11 +141,12 @@ class WeightSpace:
 
     def covariance_root(self, precisions: np.ndarray) -> np.ndarray:
         """R, such that R'R = (G'CG + P)^-1. Precisions lost in rounding are raised."""
-        least = 1e-13 * np.trace(self._matrix)
-        return _inverse_triangle(self._factor(np.maximum(precisions, least)))
+        least = 1e-13 * float(self._matrix.trace())
+        return fetch(_inverse_triangle(self._factor(np.maximum(precisions, least))))
 
-    def _factor(self, precisions: np.ndarray) -> np.ndarray:
-        return _cholesky(self._matrix.copy(), np.repeat(precisions, self._sizes))
+    def _factor(self, precisions: np.ndarray) -> Array:
+        matrix = namespace(self._matrix).asarray(self._matrix, copy=True)
+        return _cholesky(matrix, np.repeat(precisions, self._sizes))
 
 
 class ReducedSpace:
@@ -147,16 +159,18 @@ class ReducedSpace:
     def __init__(self, jacobian: Jacobian, curvatures: np.ndarray, diagonal: np.ndarray) -> None:
         *layers, (slopes, inputs) = jacobian.layers
         others, roots = Jacobian(layers), np.sqrt(curvatures)
-        whole = np.vstack(list(others.chunks(np.arange(len(roots)), roots)))
+        whole = namespace(inputs.sent).concat(list(others.chunks(np.arange(len(roots)), roots)))
+        self._send = partial(send, device=inputs.device)
         self._sizes, self._diagonal = others.unit_sizes, diagonal
         self._matrix = whole.T @ whole
-        self._coupling = (whole.T * (roots * slopes[:, 0])) @ inputs.values
+        self._coupling = (whole.T * self._send(roots * slopes[:, 0])) @ inputs.sent
 
     def solve(self, precisions: np.ndarray, vector: np.ndarray) -> np.ndarray:
         diagonal = self._diagonal + precisions[-1]
         head, tail = vector[: len(self._matrix)], vector[len(self._matrix) :]
-        head = _solve(self._factor(precisions), head - self._coupling @ (tail / diagonal))
-        return np.concatenate([head, (tail - head @ self._coupling) / diagonal])
+        head = head - fetch(self._coupling @ self._send(tail / diagonal))
+        head = _solve(self._factor(precisions), head)
+        return np.concatenate([head, (tail - fetch(self._send(head) @ self._coupling)) / diagonal])
 
     def determined(self, precisions: np.ndarray) -> tuple[np.ndarray, float]:
         diagonal, factor = self._diagonal + precisions[-1], self._factor(precisions)
@@ -164,12 +178,12 @@ class ReducedSpace:
         log_ratio += np.log(diagonal / precisions[-1]).sum()
         root = _inverse_triangle(factor)
         head = self._sizes - precisions[:-1] * _unit_variances(root, self._sizes)
-        shared = np.square(root @ (self._coupling / diagonal)).sum()
+        shared = float(((root @ (self._coupling / self._send(diagonal))) ** 2).sum())
         last = (self._diagonal / diagonal).sum() - precisions[-1] * shared
         return np.append(head, last), float(log_ratio)
 
-    def _factor(self, precisions: np.ndarray) -> np.ndarray:
-        coupling = self._coupling / np.sqrt(self._diagonal + precisions[-1])
+    def _factor(self, precisions: np.ndarray) -> Array:
+        coupling = self._coupling / self._send(np.sqrt(self._diagonal + precisions[-1]))
         return _cholesky(self._matrix - coupling @ coupling.T, precisions[:-1].repeat(self._sizes))
 
 
@@ -179,6 +193,7 @@ class SampleSpace:
     def __init__(self, jacobian: Jacobian, curvatures: np.ndarray) -> None:
         roots = np.sqrt(curvatures)[:, None]
         self._jacobian = Jacobian([(roots * slopes, inputs) for slopes, inputs in jacobian.layers])
+        self._layers = [(send(own, inputs.device), inputs) for own, inputs in self._jacobian.layers]
 
     def solve(self, precisions: np.ndarray, vector: np.ndarray) -> np.ndarray:
         jacobian = self._jacobian
@@ -192,19 +207,20 @@ class SampleSpace:
         root = _inverse_triangle(factor)
         inverse = root.T @ root
         traces = [
-            (slopes * ((inverse * inputs.gram) @ slopes)).sum(axis=0)
-            for slopes, inputs in self._jacobian.layers
+            fetch((slopes * ((inverse * inputs.gram) @ slopes)).sum(axis=0))
+            for slopes, inputs in self._layers
         ]
         return np.concatenate(traces) / precisions, log_ratio
 
-    def _factor(self, precisions: np.ndarray) -> np.ndarray:
-        kernel, start = None, 0
-        for slopes, inputs in self._jacobian.layers:
-            part = (slopes / precisions[start : (start := start + slopes.shape[1])]) @ slopes.T
-            part *= inputs.gram
-            kernel = part if kernel is None else np.add(kernel, part, out=kernel)
-        assert kernel is not None
-        return _cholesky(kernel, 1.0)
+    def _factor(self, precisions: np.ndarray) -> Array:
+        def parts() -> Iterator[Array]:
+            start = 0
+            for slopes, inputs in self._layers:
+                own = precisions[start : (start := start + slopes.shape[1])]
+                yield imul((slopes / send(own, inputs.device)) @ slopes.T, inputs.gram)
+
+        kernel = reduce(iadd, parts())
+        return _cholesky(kernel, np.ones(len(kernel)))
 
 
 Space = WeightSpace | ReducedSpace | SampleSpace
@@ -275,28 +291,40 @@ def _thin(
     return rows, curvatures[rows] / chances[rows]
 
 
-def _unit_variances(root: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    return np.add.reduceat(np.einsum("ij,ij->j", root, root), np.cumsum(sizes) - sizes)
+def _unit_variances(root: Array, sizes: np.ndarray) -> np.ndarray:
+    variances = fetch(namespace(root).einsum("ij,ij->j", root, root))
+    return np.add.reduceat(variances, np.cumsum(sizes) - sizes)
 
 
-# Only these helpers call LAPACK. They overwrite their matrix, and a factor is lower triangular.
+def _log_determinant(factor: Array) -> float:
+    return float(2 * np.log(fetch(factor.diagonal())).sum())
 
 
-def _cholesky(matrix: np.ndarray, added_diagonal: np.ndarray | float) -> np.ndarray:
-    matrix.flat[:: len(matrix) + 1] += added_diagonal
-    factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
+# The array API has no triangular solves, so these call LAPACK or torch. They may overwrite their
+# matrix, and a factor is lower triangular.
+
+
+def _cholesky(matrix: Array, added_diagonal: np.ndarray) -> Array:
+    if is_tensor(matrix):
+        matrix.diagonal().add_(send(added_diagonal, device_of(matrix)))
+        factor, failed = namespace(matrix).linalg.cholesky_ex(matrix)
+    else:
+        matrix.flat[:: len(matrix) + 1] += added_diagonal
+        factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
     if failed:
         raise np.linalg.LinAlgError("The matrix is not positive definite.")
     return factor
 
 
-def _solve(factor: np.ndarray, vector: np.ndarray) -> np.ndarray:
+def _solve(factor: Array, vector: np.ndarray) -> np.ndarray:
+    if is_tensor(factor):
+        return fetch(send(vector, device_of(factor))[:, None].cholesky_solve(factor))[:, 0]
     return lapack.dpotrs(factor, vector, lower=True)[0]
 
 
-def _inverse_triangle(factor: np.ndarray) -> np.ndarray:
+def _inverse_triangle(factor: Array) -> Array:
+    if is_tensor(factor):
+        xp = namespace(factor)
+        identity = xp.eye(len(factor), dtype=factor.dtype, device=factor.device)
+        return xp.linalg.solve_triangular(factor, identity, upper=False)
     return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
-
-
-def _log_determinant(factor: np.ndarray) -> float:
-    return float(2 * np.log(np.diagonal(factor)).sum())

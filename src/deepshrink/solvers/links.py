@@ -7,6 +7,8 @@ two classes, and one for each class beyond that.
 import numpy as np
 from scipy.special import expit, softmax
 
+from deepshrink.devices import Array, is_tensor
+
 
 def probabilities(scores: np.ndarray) -> np.ndarray:
     """One column for each class."""
@@ -20,10 +22,12 @@ def output_targets(targets: np.ndarray) -> np.ndarray:
     return targets[:, 1:] if targets.shape[1] == 2 else targets
 
 
-def mean_response(scores: np.ndarray, classifying: bool) -> np.ndarray:
+def mean_response(scores: Array, classifying: bool) -> Array:
     """What each score column predicts for its column of `output_targets`."""
     if not classifying:
         return scores
+    if is_tensor(scores):
+        return scores.sigmoid() if scores.shape[-1] == 1 else scores.softmax(-1)
     return expit(scores) if scores.shape[-1] == 1 else softmax(scores, axis=-1)
 
 

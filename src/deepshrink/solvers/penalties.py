@@ -27,6 +27,13 @@ _AUTO_POWERS = (0.5, 2 / 3, 1.5)
 class Penalty:
     """The shape of a penalty, and conversions between its two published forms.
 
+    Parameters
+    ----------
+    l1_ratio : float
+        The bridge part's share, from 0 (ridge) to 1.
+    power : float
+        Of the bridge part; 1 is the lasso.
+
     Examples
     --------
     >>> penalty, strength = Penalty.from_two_strengths(ridge=1.0, bridge=2.0)
@@ -53,6 +60,7 @@ class Penalty:
 
     @classmethod
     def from_lambda_new(cls, lambda_new: float, power: float = 1.0) -> "Penalty":
+        """The shape that has this `lambda_new`."""
         return cls(float(expit(lambda_new)), power)
 
     @property
@@ -62,6 +70,7 @@ class Penalty:
 
     @property
     def makes_zeros(self) -> bool:
+        """Whether the penalty sets weights to exactly zero."""
         return self.l1_ratio > 0 and self.power <= 1
 
     def two_strengths(self, strength: float) -> tuple[float, float]:
@@ -73,10 +82,10 @@ class Penalty:
         ridge, bridge = self.two_strengths(1.0)
         return ridge * weights**2 + bridge * np.abs(weights) ** self.power
 
-    def subgradient(self, weights: Any) -> np.ndarray:
+    def subgradient(self, weights: Any) -> Any:
         """For each weight, at unit strength; 0 at 0, where a power under 1 has none."""
-        sizes = np.where(weights == 0, 1, np.abs(weights))
-        bridge = self.power * np.sign(weights) * sizes ** (self.power - 1)
+        sizes = abs(weights) + (weights == 0)
+        bridge = self.power * weights / sizes * sizes ** (self.power - 1)
         return (1 - self.l1_ratio) * weights + self.l1_ratio * bridge
 
 

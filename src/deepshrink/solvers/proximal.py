@@ -5,10 +5,12 @@ import math
 import numpy as np
 
 from deepshrink.compiled import REORDER_SUMS, kernel
+from deepshrink.devices import Array
 
 _MOMENTUM = 0.8
 _SQUARE_MOMENTUM = 0.99
 _EPSILON = 1e-8
+_NEWTON_STEPS = 10
 
 
 @kernel()
@@ -52,24 +54,25 @@ def proximal_adam(
     mean: np.ndarray,
     square: np.ndarray,
     gates: np.ndarray,
+    strengths: np.ndarray,
     step: int,
     rate: float,
-    bridge: float,
-    ridge: float,
+    l1_ratio: float,
     power: float,
 ) -> None:
-    """One step, in place, on loss + bridge * sum(|w|**power) + ridge / 2 * sum(w**2).
+    """One step, in place, on the loss plus the penalty.
 
-    The first four arrays are float32, networks by outputs by inputs. `gates` is networks by
-    inputs; a weight of 0 behind a gate of 0 stays there. `step` counts from 1.
+    Arrays are float32, and the first four are networks by outputs by inputs. `gates` is networks by
+    inputs; a weight of 0 behind a gate of 0 stays there. Each input has one of the `strengths`.
+    `step` counts from 1.
     """
     real = np.float32
     keep, keep_square = real(_MOMENTUM), real(_SQUARE_MOMENTUM)
     take, take_square = real(1 - _MOMENTUM), real(1 - _SQUARE_MOMENTUM)
     unbias = real(1 / (1 - _MOMENTUM**step))
     unbias_square = real(1 / (1 - _SQUARE_MOMENTUM**step))
-    epsilon, stiffness, l2, zero = real(_EPSILON), real(1 / rate), real(ridge), real(0)
-    l1 = real(bridge if power == 1 else 0)
+    epsilon, stiffness, zero = real(_EPSILON), real(1 / rate), real(0)
+    lasso, ridge = real(l1_ratio if power == 1 else 0), real(1 - l1_ratio)
     for network in range(weights.shape[0]):
         gate = gates[network]
         for output in range(weights.shape[1]):
@@ -81,8 +84,55 @@ def proximal_adam(
                 v[i] = keep_square * v[i] + take_square * slope * slope
                 curvature = (np.sqrt(v[i] * unbias_square) + epsilon) * stiffness
                 pulled = w[i] * curvature - m[i] * unbias
+                l1, l2 = lasso * strengths[i], ridge * strengths[i]
                 w[i] = (max(pulled - l1, zero) + min(pulled + l1, zero)) / (curvature + l2)
             if power != 1:  # apart, so that the loop above vectorises
                 for i in range(len(w)):
                     curvature = (np.sqrt(v[i] * unbias_square) + epsilon) * stiffness
-                    w[i] = bridge_step(float(w[i]), bridge / (curvature + l2), power)
+                    bridge = l1_ratio * strengths[i] / (curvature + ridge * strengths[i])
+                    w[i] = bridge_step(float(w[i]), bridge, power)
+
+
+def proximal_adam_on_tensors(
+    weights: Array,
+    gradient: Array,
+    mean: Array,
+    square: Array,
+    gates: Array,
+    strengths: Array,
+    step: int,
+    rate: float,
+    l1_ratio: float,
+    power: float,
+) -> None:
+    """`proximal_adam` in few of torch's operations, as each costs a launch. None reads a value."""
+    slope = gradient * gates[:, None]
+    mean.lerp_(slope, 1 - _MOMENTUM)
+    square.mul_(_SQUARE_MOMENTUM).addcmul_(slope, slope, value=1 - _SQUARE_MOMENTUM)
+    # The curvature and all that meets it are in this unit, which saves a multiplication.
+    unit = 1 / (rate * math.sqrt(1 - _SQUARE_MOMENTUM**step))
+    curvature = square.sqrt().add_(_EPSILON / (rate * unit))
+    weights.mul_(curvature).sub_(mean, alpha=1 / (unit * (1 - _MOMENTUM**step)))
+    curvature.add_(strengths, alpha=(1 - l1_ratio) / unit)
+    if power == 1:
+        sizes = weights.abs().sub_(strengths, alpha=l1_ratio / unit).relu_().div_(curvature)
+    else:
+        sizes = bridge_sizes(
+            weights.abs() / curvature, strengths * (l1_ratio / unit) / curvature, power
+        )
+    weights.sign_().mul_(sizes)
+
+
+def bridge_sizes(sizes: Array, strengths: Array, power: float) -> Array:
+    """`bridge_step` of tensors that are not negative. To test for convergence would be to wait."""
+    if power < 1:
+        jumps = (2 * (1 - power) * strengths) ** (1 / (2 - power))
+        roots = sizes * (sizes > jumps * ((2 - power) / (2 - 2 * power)))
+    else:
+        roots = sizes.fmin((sizes / (power * strengths)) ** (1 / (power - 1)))
+    slopes = power * strengths
+    for _ in range(_NEWTON_STEPS):
+        pulls = (roots ** (power - 1)).mul_(slopes)
+        steps = (sizes - roots).sub_(pulls).div_(roots.add(pulls, alpha=power - 1))
+        roots.mul_(steps.nan_to_num_(0, 0, 0).exp_())  # a root of 0 stays
+    return roots

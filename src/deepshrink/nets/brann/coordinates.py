@@ -6,12 +6,15 @@ same model as one on its p features. Only the Gram matrix and the way back depen
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from deepshrink.preprocessing.scaling import Scaling, column_blocks
+from deepshrink.devices import Array, device_of, fetch, namespace, send
+from deepshrink.preprocessing.scaling import Scaling, column_blocks, is_mostly_zero
 
 _BLOCK_CELLS = 2**23
 _LEAST_EIGENVALUE = 1e-12
@@ -21,7 +24,7 @@ _LEAST_EIGENVALUE = 1e-12
 class Coordinates:
     """`values` is rows by components, the one of most variance first."""
 
-    X: Any
+    X: Any  # on any device; the rest is NumPy
     scaling: Scaling
     values: np.ndarray
     spreads: np.ndarray  # each component's weighted sum of squares
@@ -35,8 +38,8 @@ class Coordinates:
         combined = self.axes @ combinations
         if not self.wide:
             return combined
-        blocks = scaled_blocks(self.X, self.scaling)
-        return np.vstack([block.T @ combined for _, block in blocks])
+        blocks, combined = scaled_blocks(self.X, self.scaling), send(combined, device_of(self.X))
+        return np.vstack([fetch(block.T @ combined) for _, block in blocks])
 
     def with_unit_variance(self) -> "Coordinates":
         """Shrunk so that the rows have a mean squared length of 1."""
@@ -54,22 +57,22 @@ def principal_coordinates(
     X: Any, scaling: Scaling, weights: np.ndarray, n_components: int | None = None
 ) -> Coordinates:
     """Components that are orthogonal under the rows' weights. Those of no variance are left out."""
-    wide, roots = len(scaling.columns) > X.shape[0], np.sqrt(weights)[:, None]
+    xp, device = namespace(X), device_of(X)
+    wide, roots = len(scaling.columns) > X.shape[0], send(np.sqrt(weights)[:, None], device)
     if wide:
-        source = np.zeros((X.shape[0],) * 2)
-        for _, block in scaled_blocks(X, scaling):
-            source += block @ block.T
+        source = reduce(iadd, (block @ block.T for _, block in scaled_blocks(X, scaling)))
         products = roots * source * roots.T
     else:
         source = scaling(X)
         products = (weighted := roots * source).T @ weighted
-    eigenvalues, vectors = np.linalg.eigh(products)
+    eigenvalues, vectors = xp.linalg.eigh(products)
+    eigenvalues = fetch(eigenvalues)
     rank = np.count_nonzero(eigenvalues > _LEAST_EIGENVALUE * eigenvalues.max(initial=0))
     kept = np.arange(len(eigenvalues))[::-1][:rank][:n_components]
-    spreads, axes = eigenvalues[kept], vectors[:, kept]
+    spreads, axes = eigenvalues[kept], vectors[:, send(kept, device)]
     if wide:
-        axes *= roots / np.sqrt(spreads)
-    values = source @ axes
+        axes *= roots / send(np.sqrt(spreads), device)
+    values, axes = fetch(source @ axes), fetch(axes)
     # The sign of a component is arbitrary. Fixed thus, a seed's meaning survives rounding.
     signs = np.where(np.linspace(1, 2, len(values)) ** 2 @ values < 0, -1.0, 1.0)
     values *= signs
@@ -78,8 +81,11 @@ def principal_coordinates(
     return Coordinates(X, scaling, values, spreads, axes * signs, wide, dimension, truncated)
 
 
-def scaled_blocks(X: Any, scaling: Scaling) -> Iterator[tuple[slice, np.ndarray]]:
+def scaled_blocks(X: Any, scaling: Scaling) -> Iterator[tuple[slice, Array]]:
     """The scaled table, in blocks of columns large enough for BLAS to run at full speed."""
+    if is_mostly_zero(X):
+        yield slice(None), scaling.sparse(X)
+        return
     if sparse.issparse(X):
         X = X.tocsc()
     n_columns, width = len(scaling.columns), max(1, _BLOCK_CELLS // X.shape[0])

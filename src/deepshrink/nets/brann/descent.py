@@ -4,7 +4,7 @@ Prior and noise are given as precisions, which are twice the paper's alpha and b
 two classes each class has a network, and they take turns under the one softmax likelihood.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
@@ -47,7 +47,7 @@ class Rows:
         return self.targets.shape[1]
 
     def take(self, rows: np.ndarray) -> "Rows":
-        inputs, weights = Inputs(self.inputs.values[rows]), self.weights[rows]
+        inputs, weights = replace(self.inputs, values=self.inputs.values[rows]), self.weights[rows]
         groups = None if self.groups is None else self.groups[rows]
         weights /= weights.mean()
         return Rows(inputs, self.targets[rows], weights, self.classifying, None, groups)

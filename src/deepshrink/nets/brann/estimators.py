@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from deepshrink.base import Classifier, Estimator, Outcome, Regressor, check_numbers
+from deepshrink.devices import check_device, send
 from deepshrink.errors import InputError, check_choice
 from deepshrink.nets.brann.coordinates import fit_min_max, principal_coordinates
 from deepshrink.nets.brann.descent import Rows
@@ -36,6 +37,58 @@ from deepshrink.splits import Split
 REGULARIZATIONS = ("evidence", "textbook", "early_stopping")
 _MOST_DRAWN_ROWS = 500
 _MOST_NEURONS = 200
+_CLASS_WEIGHT = '\n    class_weight : dict or "balanced", optional'
+_REFERENCE = """Parameters
+    ----------
+    n_neurons : int or "auto"
+        Under "evidence" this is the most that are used: idle neurons die out, and where none
+        helps, the model is its linear path alone, which 0 asks for outright.
+    n_restarts : int or "auto"
+        Random starts to average. "auto" is 5, falling to 1 on large tables.
+    regularization : {"evidence", "textbook", "early_stopping"}
+        "evidence" has a linear path beside the neurons, a decay for each layer, updates that hold
+        on wide tables, and a check on held-out rows. "textbook" is the paper's one decay, which
+        overfits when weights outnumber rows. "early_stopping" has no decay.
+    activation : {"tanh", "linear"}
+    scaling : {"auto", "standard", "minmax"}
+        For the features and the outcome. "auto" is "standard" under "evidence", and otherwise the
+        paper's "minmax", from -1 to 1.
+    n_components : int, optional
+        Keep only this many principal components. By default all are kept, and under "evidence"
+        the evidence chooses how many of them the neurons read.
+    max_iter : int
+        The most epochs for one network.
+    goal : float
+        Stop once the mean squared error of the scaled outcome, or the mean deviance, is under this.
+    min_gradient : float
+        Stop once the gradient is shorter than this.
+    cv : int, splitter or list of splits, optional
+        The inner folds; 5 by default. "textbook" has none.
+    n_jobs : int, optional
+        Threads for restarts and folds.
+    device : {"cpu", "cuda", "cuda:N", "torch"}
+        Where to train. "cpu" is NumPy; the others use torch, and "torch" does so on the CPU.
+        Prediction never needs torch.
+    random_state : int or None%s
+
+    Attributes
+    ----------
+    effective_parameters_, alpha_, beta_, sum_squared_weights_, log_evidence_ : float
+        Of the leading network, on the scaled data. NaN where the training has no such figure.
+    history_ : dict of arrays
+        The same, the error and the damping, by epoch.
+    layer_alphas_ : dict
+        The decay of each layer, of which `alpha_` is the pooled estimate.
+    n_iter_ : int
+    stop_reason_ : str
+    n_neurons_, n_components_ : int
+        The neurons of the leading network, and the components that they read.
+    network_share_ : float
+        How much of a prediction comes from networks; the rest is the linear model's.
+    trials_ : dict of arrays
+        The architectures that were compared.
+    feature_importances_ : array
+        The root mean square of the prediction's slope along each scaled feature, summing to 1."""
 
 
 class _BRANN(Estimator):
@@ -53,6 +106,7 @@ class _BRANN(Estimator):
         min_gradient: float = 1e-7,
         cv: Any = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
         random_state: Any = 0,
     ) -> None:
         self.n_neurons = n_neurons
@@ -66,6 +120,7 @@ class _BRANN(Estimator):
         self.min_gradient = min_gradient
         self.cv = cv
         self.n_jobs = n_jobs
+        self.device = device
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
@@ -77,12 +132,13 @@ class _BRANN(Estimator):
         splits = None if self.regularization == "textbook" else outcome.splits(self.cv)
         X, outcome, splits = _without_weightless_rows(X, outcome, splits)
 
-        scaling = fit_min_max(X) if self._min_max else fit_scaling(X, outcome.weights)
-        coordinates = principal_coordinates(X, scaling, outcome.weights, self.n_components)
+        table = send(X, self.device)
+        scaling = fit_min_max(X) if self._min_max else fit_scaling(table, outcome.weights)
+        coordinates = principal_coordinates(table, scaling, outcome.weights, self.n_components)
         if self.regularization == "evidence":
             coordinates = coordinates.with_unit_variance()
         targets = self._scale_targets(outcome)
-        inputs, classifying = Inputs(coordinates.values), bool(outcome.n_classes)
+        inputs, classifying = Inputs(coordinates.values, self.device), bool(outcome.n_classes)
         rows = Rows(
             inputs, targets, outcome.weights, classifying, coordinates.spreads, outcome.groups
         )
@@ -98,6 +154,7 @@ class _BRANN(Estimator):
         return self
 
     def panels(self) -> list[Panel]:
+        """The network, its training by epoch, its weights, and the sizes that were tried."""
         return draw(self)
 
     @property
@@ -113,6 +170,7 @@ class _BRANN(Estimator):
         raise NotImplementedError
 
     def _check_arguments(self) -> None:
+        check_device(self.device)
         check_choice("regularization", self.regularization, REGULARIZATIONS)
         check_choice("activation", self.activation, ("tanh", "linear"))
         check_choice("scaling", self.scaling, ("auto", "standard", "minmax"))
@@ -190,59 +248,12 @@ class _BRANN(Estimator):
 
 
 class BRANNRegressor(_BRANN, Regressor):
-    """A Bayesian regularised network: one hidden layer, whose weight decay is learned.
+    __doc__ = f"""A Bayesian regularised network: one hidden layer, whose weight decay is learned.
 
     Levenberg-Marquardt steps alternate with re-estimates of the decay and the noise (Okut 2016).
     The cost of an epoch does not grow with the features once they outnumber the rows.
 
-    Parameters
-    ----------
-    n_neurons : int or "auto"
-        Under "evidence" this is the most that are used: idle neurons die out, and where none
-        helps, the model is its linear path alone, which 0 asks for outright.
-    n_restarts : int or "auto"
-        Random starts to average. "auto" is 5, falling to 1 on large tables.
-    regularization : {"evidence", "textbook", "early_stopping"}
-        "evidence" has a linear path beside the neurons, a decay for each layer, updates that hold
-        on wide tables, and a check on held-out rows. "textbook" is the paper's one decay, which
-        overfits when weights outnumber rows. "early_stopping" has no decay.
-    activation : {"tanh", "linear"}
-    scaling : {"auto", "standard", "minmax"}
-        For the features and the outcome. "auto" is "standard" under "evidence", and otherwise the
-        paper's "minmax", from -1 to 1.
-    n_components : int, optional
-        Keep only this many principal components. By default all are kept, and under "evidence"
-        the evidence chooses how many of them the neurons read.
-    max_iter : int
-        The most epochs for one network.
-    goal : float
-        Stop once the mean squared error of the scaled outcome is under this.
-    min_gradient : float
-        Stop once the gradient is shorter than this.
-    cv : int, splitter or list of splits, optional
-        The inner folds; 5 by default. "textbook" has none.
-    n_jobs : int, optional
-        Threads for restarts and folds.
-    random_state : int or None
-
-    Attributes
-    ----------
-    effective_parameters_, alpha_, beta_, sum_squared_weights_, log_evidence_ : float
-        Of the leading network, on the scaled data. NaN where the training has no such figure.
-    history_ : dict of arrays
-        The same, the error and the damping, by epoch.
-    layer_alphas_ : dict
-        The decay of each layer, of which `alpha_` is the pooled estimate.
-    n_iter_ : int
-    stop_reason_ : str
-    n_neurons_, n_components_ : int
-        The neurons of the leading network, and the components that they read.
-    network_share_ : float
-        How much of a prediction comes from networks; the rest is the linear model's.
-    trials_ : dict of arrays
-        The architectures that were compared.
-    feature_importances_ : array
-        The root mean square of the prediction's slope along each scaled feature, summing to 1.
+    {_REFERENCE % ""}
 
     Examples
     --------
@@ -279,15 +290,12 @@ class BRANNRegressor(_BRANN, Regressor):
 
 
 class BRANNClassifier(_BRANN, Classifier):
-    """A Bayesian regularised network with a logistic or softmax likelihood.
+    __doc__ = f"""A Bayesian regularised network with a logistic or softmax likelihood.
 
-    It has the arguments and attributes of `BRANNRegressor`, where `goal` is a mean deviance and
-    `beta_` is NaN. Probabilities allow for the posterior's uncertainty, and unless the training is
-    "textbook" they are calibrated on held-out rows.
+    Each of more than two classes has a network. Probabilities allow for the posterior's
+    uncertainty, and unless the training is "textbook" they are calibrated on held-out rows.
 
-    Parameters
-    ----------
-    class_weight : dict or "balanced", optional
+    {_REFERENCE % _CLASS_WEIGHT}
 
     Examples
     --------
@@ -312,16 +320,19 @@ class BRANNClassifier(_BRANN, Classifier):
         class_weight: Any = None,
         cv: Any = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
         random_state: Any = 0,
     ) -> None:
         super().__init__(
             n_neurons, n_restarts=n_restarts, regularization=regularization, activation=activation,
             scaling=scaling, n_components=n_components, max_iter=max_iter, goal=goal,
-            min_gradient=min_gradient, cv=cv, n_jobs=n_jobs, random_state=random_state,
+            min_gradient=min_gradient, cv=cv, n_jobs=n_jobs, device=device,
+            random_state=random_state,
         )  # fmt: skip
         self.class_weight = class_weight
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Rows by classes, in the order of `classes_`."""
         inputs, lengths = self._project(X)
         scores = self.predictor_.scores(inputs)
         return self.calibration_(_moderated(scores, self.predictor_.variances(inputs, lengths)))

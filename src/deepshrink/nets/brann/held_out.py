@@ -25,7 +25,6 @@ from deepshrink.nets.brann.selection import (
 from deepshrink.nets.brann.training import Fit, train_linear
 from deepshrink.preprocessing.scaling import Scaling
 from deepshrink.solvers.calibration import fit_calibration
-from deepshrink.solvers.levenberg_marquardt import Inputs
 from deepshrink.splits import Split, tested_rows
 
 _ENOUGH_TEST_ROWS = 800
@@ -132,9 +131,10 @@ def _predict_fold(
     values, n_inputs = seen.inputs.values, rows.n_inputs
     centring = Scaling(np.arange(n_inputs), seen.weights @ values / len(seen), np.ones(n_inputs))
     coordinates = replace(
-        principal_coordinates(values, centring, seen.weights), dimension=dimension
+        principal_coordinates(seen.inputs.sent, centring, seen.weights), dimension=dimension
     )
-    seen = replace(seen, inputs=Inputs(coordinates.values), spreads=coordinates.spreads)
+    inputs = replace(seen.inputs, values=coordinates.values)
+    seen = replace(seen, inputs=inputs, spreads=coordinates.spreads)
     fits = [train_linear(seen, recipe.stopping)]
     if selection.networks:
         fits.append(train_like(selection.networks[0].architecture, seen, fits[0], recipe, 0))

@@ -5,7 +5,7 @@
 Weights are one vector, in the order v, bias, (b_k, u_k) for each neuron, w.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -63,9 +63,9 @@ class Network:
         ones = np.ones((len(inputs.values), 1))
         reached = architecture.gain * inputs.values[:, : architecture.reach]
         self.architecture = architecture
-        self._ones = Inputs(ones)
-        self._hidden = Inputs(np.hstack([ones, reached]))
-        self._linear = inputs if architecture.n_linear else Inputs(ones[:, :0])
+        self._ones = replace(inputs, values=ones)
+        self._hidden = replace(inputs, values=np.hstack([ones, reached]))
+        self._linear = inputs if architecture.n_linear else replace(inputs, values=ones[:, :0])
 
     def output(self, weights: np.ndarray) -> np.ndarray:
         outer, hidden, linear = self.architecture.unpack(weights)
@@ -81,7 +81,8 @@ class Network:
         emissions, slopes = self._emissions_and_slopes(weights)
         hidden, linear = self._hidden, self._linear
         if depth is not None:
-            hidden, linear = Inputs(hidden.values[:, : depth + 1]), Inputs(linear.values[:, :depth])
+            hidden = replace(hidden, values=hidden.values[:, : depth + 1])
+            linear = replace(linear, values=linear.values[:, :depth])
         # A slope of zero holds an unwanted bias at zero.
         layers = [(np.hstack([emissions, ones * architecture.output_bias]), self._ones)]
         if architecture.n_neurons:

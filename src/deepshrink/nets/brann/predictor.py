@@ -10,6 +10,7 @@ from deepshrink.nets.brann.descent import Rows
 from deepshrink.nets.brann.network import Architecture, Network
 from deepshrink.nets.brann.training import Fit
 from deepshrink.preprocessing.scaling import Scaling
+from deepshrink.preprocessing.shifted import Shifted
 from deepshrink.solvers.levenberg_marquardt import Inputs, WeightSpace
 
 # These keep a model small. The posterior is exact for the leading components that they allow.
@@ -51,7 +52,8 @@ class Predictor:
         values, lengths = np.zeros((X.shape[0], self.directions.shape[1])), np.zeros(X.shape[0])
         for place, block in scaled_blocks(X, self.scaling):
             values += block @ self.directions[place]
-            lengths += np.einsum("ij,ij->i", block, block)
+            shifted = isinstance(block, Shifted)
+            lengths += block.squared_lengths() if shifted else np.einsum("ij,ij->i", block, block)
         return Inputs(values), np.vecdot(values, values) if self.truncated else lengths
 
     def scores(self, inputs: Inputs) -> np.ndarray:
