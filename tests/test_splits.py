@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn import config_context
 from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from deepshrink import ElasticNetRegressor, InputError, Splitter
 from deepshrink.splits import SCHEMES, inner_splits
@@ -54,3 +57,18 @@ def test_it_serves_as_scikit_learns_cv():
     X = np.random.default_rng(0).normal(size=(40, 3))
     scores = cross_val_score(ElasticNetRegressor(), X, X[:, 0], cv=Splitter(n_folds=4, n_repeats=2))
     assert len(scores) == 8 and scores.min() > 0.99
+
+
+def test_metadata_routing_brings_groups_to_the_outer_and_the_inner_folds():
+    seen = []
+
+    class Watched(Splitter):
+        def split(self, X, y=None, groups=None):
+            seen.append(None if groups is None else len(groups))
+            return super().split(X, y, groups)
+
+    X, groups = np.random.default_rng(0).normal(size=(40, 3)), np.arange(40) // 2
+    model = make_pipeline(StandardScaler(), ElasticNetRegressor(cv=Watched()))
+    with config_context(enable_metadata_routing=True):
+        cross_val_score(model, X, X[:, 0], cv=Watched(n_folds=2), params={"groups": groups})
+    assert seen == [40, 20, 20]

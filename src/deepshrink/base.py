@@ -1,7 +1,7 @@
 """What every estimator shares: the checks on its input, its seed, and the scikit-learn contract."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -115,14 +115,19 @@ class Estimator(BaseEstimator):
         return tags
 
 
-class Classifier(ClassifierMixin, Estimator):
+class _Model(Estimator):
+    # With metadata routing on, a search or a pipeline hands `groups` to the inner folds unasked.
+    __metadata_request__fit: ClassVar = {"groups": True}
+
+
+class Classifier(ClassifierMixin, _Model):
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class of each row."""
         most_probable = self.predict_proba(X).argmax(axis=1)
         return self.classes_[most_probable]
 
 
-class Regressor(RegressorMixin, Estimator):
+class Regressor(RegressorMixin, _Model):
     pass
 
 

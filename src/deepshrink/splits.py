@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from deepshrink.errors import InputError, check_choice
 
@@ -58,15 +59,23 @@ class Splitter:
             raise InputError(f"The test size is a share between 0 and 1; got {self.test_size}.")
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
+        """Training and test row numbers, for each fold of each repeat."""
         for repeat in self.repeats(np.zeros(X.shape[0]) if y is None else y, groups):
             yield from repeat
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """How many splits `split` gives."""
         if self.scheme == "kfold":
             return self.n_folds * self.n_repeats
         if self.scheme == "holdout":
             return self.n_repeats
         return sum(1 for _ in self.split(X, y, groups))
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Asks for `groups`, which scikit-learn's metadata routing would otherwise withhold."""
+        request = MetadataRequest(owner=type(self).__name__)
+        request.split.add_request(param="groups", alias=True)
+        return request
 
     def repeats(self, y: Any, groups: Any = None, time: Any = None) -> list[list[Split]]:
         """The splits of each repeat. Within a repeat no row is tested twice.
