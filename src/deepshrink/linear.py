@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from deepshrink.base import Classifier, Estimator, Regressor, check_numbers
+from deepshrink.base import Classifier, Estimator, Outcome, Regressor, check_numbers
 from deepshrink.errors import InputError
 from deepshrink.panels import Chart, Panel
 from deepshrink.preprocessing.scaling import fit_scaling
-from deepshrink.solvers.linear_path import LinearFit, LinearProblem, elastic_net_path
+from deepshrink.solvers.linear_path import LinearFit, LinearProblem, elastic_net_paths
 from deepshrink.solvers.links import mean_response, output_targets, probabilities
 from deepshrink.splits import Split, held_out_scores, tested_rows
 
@@ -39,8 +39,8 @@ class _ElasticNet(Estimator):
             classifying=bool(outcome.n_classes),
             l1_ratio=self.l1_ratio,
         )
-        strengths, losses, _ = tune_strength(problem, splits)
-        *_, fit = elastic_net_path(problem, strengths[: losses.argmin() + 1])
+        strengths, losses, stops = tune_strength(problem, outcome, splits)
+        fit = stops[losses.argmin()][-1]
         self.strength_ = float(strengths[losses.argmin()])
         self.path_ = {"strength": strengths, "loss": losses * self.target_scale_**2}
         self.scaling_ = scaling.subset(fit.columns)
@@ -54,6 +54,7 @@ class _ElasticNet(Estimator):
 
     @property
     def feature_importances_(self) -> np.ndarray:
+        """The sizes of `coef_`, which sum to 1."""
         sizes = np.linalg.norm(self.coef_, axis=0)
         return sizes / (sizes.sum() or 1.0)
 
@@ -80,6 +81,7 @@ class ElasticNetClassifier(_ElasticNet, Classifier):
     ----------
     l1_ratio : float
         1 is the lasso and 0 is ridge.
+    class_weight : dict or "balanced", optional
     cv : int, splitter or list of splits, optional
         The inner folds; 5 by default.
     random_state : int or None
@@ -91,12 +93,24 @@ class ElasticNetClassifier(_ElasticNet, Classifier):
     7
     """
 
+    def __init__(
+        self,
+        l1_ratio: float = 0.5,
+        *,
+        class_weight: Any = None,
+        cv: Any = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.class_weight = class_weight
+        super().__init__(l1_ratio, cv=cv, random_state=random_state)
+
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Rows by `classes_`."""
         return probabilities(self._scores(X))
 
 
 class ElasticNetRegressor(_ElasticNet, Regressor):
-    """Least-squares elastic net, with the arguments of `ElasticNetClassifier`.
+    """Least-squares elastic net: `ElasticNetClassifier` without `class_weight`.
 
     Examples
     --------
@@ -106,26 +120,24 @@ class ElasticNetRegressor(_ElasticNet, Regressor):
     """
 
     def predict(self, X: Any) -> np.ndarray:
+        """The expected outcome of each row."""
         return self._scores(X)[:, 0]
 
 
 def tune_strength(
-    problem: LinearProblem, splits: list[Split], n_strengths: int = 30
+    problem: LinearProblem, outcome: Outcome, splits: list[Split], n_strengths: int = 30
 ) -> tuple[np.ndarray, np.ndarray, list[list[LinearFit]]]:
-    """Strengths, strongest first; their held-out squared errors; and each split's fits.
-
-    The path stops once it is well past the best.
+    """Strengths, strongest first; their held-out squared errors; and at each strength, the fit of
+    each split and then of all rows. The path stops once it is well past the best.
     """
     strengths = problem.strengths(n_strengths, _SPAN)
-    folds = [problem.weights * np.bincount(train, minlength=len(problem.X)) for train, _ in splits]
-    paths = [elastic_net_path(replace(problem, weights=fold), strengths) for fold in folds]
     rows = tested_rows(splits)
     losses, stops = [], []
-    for fits in zip(*paths, strict=True):
-        scores = held_out_scores([fit.scores(problem.X) for fit in fits], splits)
+    for fits in elastic_net_paths(problem, outcome.fold_weights(splits), strengths):
+        scores = held_out_scores([fit.scores(problem.X) for fit in fits[:-1]], splits)
         errors = np.square(mean_response(scores, problem.classifying) - problem.targets[rows])
         losses.append(np.average(errors.sum(axis=1), weights=problem.weights[rows] + 1e-100))
         stops.append(fits)
         if len(losses) > max(int(np.argmin(losses)) + n_strengths // 7, n_strengths // 3):
             break
-    return strengths[: len(losses)], np.array(losses), list(map(list, zip(*stops, strict=True)))
+    return strengths[: len(losses)], np.array(losses), stops

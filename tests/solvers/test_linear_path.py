@@ -3,10 +3,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from scipy.optimize import nnls
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import ElasticNet, LogisticRegression
 
-from deepshrink.solvers.linear_path import LinearProblem, elastic_net_path
+from deepshrink.solvers.linear_path import LinearProblem, elastic_net_path, elastic_net_paths
 from deepshrink.solvers.links import probabilities
 
 DESIGN = pd.read_csv(Path(__file__).parents[1] / "reference/penalized/design.csv")
@@ -51,3 +52,15 @@ def test_the_first_strength_is_the_least_that_zeroes_everything():
     problem = LinearProblem(X, DESIGN[["y"]].to_numpy(), ONES, l1_ratio=0.5)
     above, below = elastic_net_path(problem, problem.strengths()[0] * np.array([1.001, 0.999]))
     assert (len(above.columns), len(below.columns)) == (0, 1)
+
+
+@pytest.mark.parametrize("n_columns", [3, 12], ids=["condensed", "whole"])
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csc_array])
+def test_folds_in_step_match_scikit_learn_on_each_folds_rows(n_columns, layout):
+    table, y = X[:, :n_columns], DESIGN["y"].to_numpy()
+    folds = [(np.arange(len(X)) % 5 != k) * 1.0 for k in range(3)]
+    problem = LinearProblem(layout(table), y[:, None], ONES, l1_ratio=0.5)
+    *_, fits = elastic_net_paths(problem, folds, [1, 0.3, 0.1], tol=1e-22)
+    for fit, fold in zip(fits, folds, strict=True):
+        peer = ElasticNet(0.1, tol=1e-12).fit(table[fold > 0], y[fold > 0])
+        np.testing.assert_allclose(fit.scores(table)[:, 0], peer.predict(table), atol=1e-6)

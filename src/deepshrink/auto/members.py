@@ -10,13 +10,14 @@ import numpy as np
 from deepshrink.auto.parts import Bench, EstimatorPart, ForestPart, LinearPart, NetPart, Part, Trial
 from deepshrink.auto.sample_space import try_kernel, try_ridge, try_views
 from deepshrink.catalog import FAMILIES, Family
+from deepshrink.devices import send
 from deepshrink.errors import InputError
 from deepshrink.linear import ElasticNetRegressor, tune_strength
 from deepshrink.nets.network import prune, sensitivities
 from deepshrink.nets.path import make_task, walk
-from deepshrink.nets.penalized import PenalizedNetRegressor
+from deepshrink.nets.penalized import PenalizedNetRegressor, net_recipe
 from deepshrink.nets.training import is_wide
-from deepshrink.solvers.linear_path import LinearFit, LinearProblem, elastic_net_path
+from deepshrink.solvers.linear_path import LinearFit, LinearProblem
 from deepshrink.solvers.penalties import Penalty
 from deepshrink.splits import held_out_scores
 from deepshrink.trees.boosting import boost
@@ -31,8 +32,8 @@ _FEWEST_ROWS_TO_BOOST = 500  # on a wide table; with fewer, it only adds noise t
 
 def try_net(bench: Bench) -> Trial:
     defaults, outcome = PenalizedNetRegressor(), bench.outcome
-    task = make_task(bench.viewed["main"], outcome, bench.splits)
-    recipe = replace(defaults.recipe(bench.shape, outcome.seed), calibrate=False)
+    task = make_task(bench.viewed["main"], outcome, bench.splits, bench.device)
+    recipe = replace(net_recipe(defaults, bench.shape, outcome.seed), calibrate=False)
     stops = list(walk(task, recipe, Penalty(defaults.l1_ratio), None, outcome, bench.splits))
 
     def keep(fold: int, factors: np.ndarray) -> list[Part]:
@@ -47,13 +48,12 @@ def try_net(bench: Bench) -> Trial:
         slopes = np.zeros(bench.shape[1])
         for number in np.flatnonzero(factors):
             network, columns = stops[number].network, stops[number].columns
-            slopes[columns] += factors[number] * sensitivities(network, task.features[columns])
+            features = task.features[send(columns, bench.device)]
+            slopes[columns] += factors[number] * sensitivities(network, features)
         return bench.credit("main", slopes)
 
-    scores = [stop.stack.forward(task.features[stop.stack_columns])[-1].mT for stop in stops]
-    return Trial(
-        np.array([held_out_scores(own, bench.splits) for own in scores]), keep, importances
-    )
+    held_out = [held_out_scores(stop.scores.mT, bench.splits) for stop in stops]
+    return Trial(np.array(held_out), keep, importances)
 
 
 def try_linear(bench: Bench) -> Trial:
@@ -61,8 +61,8 @@ def try_linear(bench: Bench) -> Trial:
     problem = LinearProblem(
         X, bench.targets, outcome.weights, bool(outcome.n_classes), ElasticNetRegressor().l1_ratio
     )
-    strengths, _, paths = tune_strength(problem, bench.splits, n_strengths=15)
-    paths.append(list(elastic_net_path(problem, strengths)))
+    *_, stops = tune_strength(problem, outcome, bench.splits, n_strengths=15)
+    paths = list(zip(*stops, strict=True))
 
     def mixed(fold: int, factors: np.ndarray) -> LinearFit:
         fits = [(factors[number], paths[fold][number]) for number in np.flatnonzero(factors)]

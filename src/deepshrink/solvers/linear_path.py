@@ -8,9 +8,12 @@ where the loss is half the mean squared error, or the mean negative log-likeliho
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from deepshrink.compiled import REORDER_SUMS, kernel
 from deepshrink.solvers.links import mean_response, null_scores
@@ -19,14 +22,15 @@ _MAX_NEWTON_STEPS = 200
 _MAX_SWEEPS = 100_000
 _LEAST_CURVATURE = 1e-4
 _LEAST_NEWCOMERS = 50
+_TALL = 10  # rows for each column; descent passes over the rows many times, so they are condensed
 
 
 @dataclass(frozen=True)
 class LinearProblem:
     """`targets` is rows by outputs, as `links.output_targets` gives it. Rows of zero weight are
-    ignored, so folds can share one X. Column-major X is fastest."""
+    ignored, so folds can share one X. Column-major X is fastest, dense or CSC."""
 
-    X: np.ndarray
+    X: Any
     targets: np.ndarray
     weights: np.ndarray
     classifying: bool = False
@@ -50,9 +54,23 @@ class LinearProblem:
 
     def pull(self, scores: np.ndarray) -> np.ndarray:
         """How hard the loss pulls each feature away from zero, per unit of penalty factor."""
-        residuals = self.shares[:, None] * (self.targets - mean_response(scores, self.classifying))
-        slopes = self.X.T @ residuals.astype(self.X.dtype)
+        return self.pulls(self.residuals(scores)[None])[0]
+
+    def residuals(self, scores: np.ndarray) -> np.ndarray:
+        """Weighted, as outputs by rows."""
+        return self.shares * (self.targets - mean_response(scores, self.classifying)).T
+
+    def pulls(self, residuals: np.ndarray) -> np.ndarray:
+        """`pull` for each of a batch of residuals."""
+        flat = residuals.reshape(-1, residuals.shape[-1]).astype(self.X.dtype)
+        slopes = (flat @ self.X).reshape(*residuals.shape[:2], self.X.shape[1])
         return (slopes if self.positive else np.abs(slopes)).max(axis=1) / self.factors
+
+    def block(self, columns: Any, rows: np.ndarray) -> np.ndarray:
+        """Dense float64, as columns by rows."""
+        block = self.X.T[columns]
+        block = block.toarray() if sparse.issparse(block) else block
+        return block.take(rows, axis=1).astype(np.float64, copy=False)
 
     def strengths(self, count: int = 30, span: float = 1e-2) -> np.ndarray:
         """Log-spaced, from the least strength that zeroes everything down to `span` of it."""
@@ -67,7 +85,7 @@ class LinearFit:
     coef: np.ndarray  # those features by outputs
     intercepts: np.ndarray
 
-    def scores(self, X: np.ndarray) -> np.ndarray:
+    def scores(self, X: Any) -> np.ndarray:
         return X[:, self.columns] @ self.coef + self.intercepts
 
     def dense_coef(self, n_features: int) -> np.ndarray:
@@ -84,38 +102,102 @@ def elastic_net_path(
     A fit has converged when no coordinate step gains more than about `tol` of the targets'
     variance.
     """
-    rows = np.flatnonzero(problem.weights)
-    tol *= float(problem.targets[rows].var(axis=0).sum()) or 1.0
-    coef = np.zeros((problem.targets.shape[1], problem.X.shape[1]))
-    intercepts = problem.null_intercepts()
-    pull = problem.pull(intercepts[None, :])
-    columns = np.zeros(0, dtype=np.intp)
+    return (fits[0] for fits in elastic_net_paths(problem, [problem.weights], strengths, tol))
+
+
+def elastic_net_paths(
+    problem: LinearProblem,
+    folds: Iterable[np.ndarray],
+    strengths: Iterable[float],
+    tol: float = 1e-5,
+) -> Iterator[list[LinearFit]]:
+    """A path for each fold's row weights, in step, so that one pass over X serves them all."""
+    walks = [_Walk(replace(problem, weights=weights), tol) for weights in folds]
+    _update_pulls(walks)
     for strength in strengths:
-        threshold = strength * problem.l1_ratio
-        newcomers = _strongest_violators(pull, threshold, columns)
-        while True:
-            working = np.union1d(columns, newcomers)
-            block = problem.X.T[working]
-            part = np.ascontiguousarray(coef[:, working])
-            _solve(
-                problem, rows, block.take(rows, axis=1), working, strength, part, intercepts, tol
-            )
-            coef[:, working] = part
-            pull = problem.pull((part.astype(block.dtype) @ block).T + intercepts)
-            columns = working
-            newcomers = _strongest_violators(pull, threshold, working)
-            if not len(newcomers):
-                break
-        columns = working[part.any(axis=0)]
-        yield LinearFit(columns, coef[:, columns].T.copy(), intercepts.copy())
+        unsettled = walks
+        while unsettled:
+            for walk in unsettled:
+                walk.solve(strength)
+            _update_pulls(unsettled)
+            unsettled = [walk for walk in unsettled if len(walk.newcomers(strength))]
+        yield [walk.settle() for walk in walks]
 
 
-def _strongest_violators(pull: np.ndarray, threshold: float, present: np.ndarray) -> np.ndarray:
-    wanted = pull > threshold
-    wanted[present] = False
-    violators = np.flatnonzero(wanted)
-    room = max(_LEAST_NEWCOMERS, len(present))
-    return violators[np.argsort(-pull[violators])[:room]]
+def condensed(problem: LinearProblem) -> tuple[LinearProblem, np.ndarray]:
+    """The same least squares, of one output, with no intercept and at most a row for each column;
+    and the means taken out of the columns and the target."""
+    rows = np.flatnonzero(problem.weights)
+    table = np.hstack([problem.block(slice(None), rows).T, problem.targets[rows]])
+    shares = problem.shares[rows]
+    means = problem.intercept * (shares @ table)
+    table -= means
+    table *= np.sqrt(shares)[:, None]
+    if len(table) > table.shape[1]:
+        gram = table.T @ table
+        table = np.linalg.cholesky(gram + 1e-12 * (1 + gram.trace()) * np.eye(len(gram))).T
+    table = np.asfortranarray(table * np.sqrt(len(table)))
+    ones = np.ones(len(table))
+    small = replace(problem, X=table[:, :-1], targets=table[:, -1:], weights=ones, intercept=False)
+    return small, means
+
+
+class _Walk:
+    """One fold's place on its path. Only its working columns may have a coefficient."""
+
+    pull: np.ndarray
+
+    def __init__(self, problem: LinearProblem, tol: float) -> None:
+        rows = np.flatnonzero(problem.weights)
+        self.tol = tol * (float(problem.targets[rows].var(axis=0).sum()) or 1.0)
+        self.means = None
+        is_tall = len(rows) > _TALL * problem.X.shape[1] and not problem.classifying
+        if is_tall and problem.targets.shape[1] == 1:
+            problem, self.means = condensed(problem)
+        self.problem, self.rows = problem, np.flatnonzero(problem.weights)
+        self.columns = np.zeros(0, dtype=np.intp)
+        self.block = problem.block(self.columns, self.rows)
+        self.coef = np.zeros((problem.targets.shape[1], 0))
+        self.intercepts = problem.null_intercepts()
+        self.scores = np.tile(self.intercepts, (len(problem.targets), 1))
+
+    def newcomers(self, strength: float) -> np.ndarray:
+        """The columns outside the working set that most want a coefficient."""
+        wanted = self.pull > strength * self.problem.l1_ratio
+        wanted[self.columns] = False
+        violators = np.flatnonzero(wanted)
+        room = max(_LEAST_NEWCOMERS, len(self.columns))
+        return violators[np.argsort(-self.pull[violators])[:room]]
+
+    def solve(self, strength: float) -> None:
+        if len(new := self.newcomers(strength)):
+            self.columns = np.concatenate([self.columns, new])
+            self.block = np.vstack([self.block, self.problem.block(new, self.rows)])
+            self.coef = np.hstack([self.coef, np.zeros((len(self.coef), len(new)))])
+        self.scores[self.rows] = _solve(
+            self.problem, self.rows, self.block, self.columns, strength, self.coef,
+            self.intercepts, self.tol,
+        )  # fmt: skip
+
+    def settle(self) -> LinearFit:
+        """Lets go of the columns that have no coefficient."""
+        if not (used := self.coef.any(axis=0)).all():
+            self.columns, self.block = self.columns[used], self.block[used]
+            self.coef = np.ascontiguousarray(self.coef[:, used])
+        order = np.argsort(self.columns)
+        columns, coef = self.columns[order], self.coef.T[order]
+        if self.means is None:
+            return LinearFit(columns, coef, self.intercepts.copy())
+        return LinearFit(columns, coef, self.means[-1] - self.means[columns] @ coef)
+
+
+def _update_pulls(walks: list[_Walk]) -> None:
+    for _, alike in groupby(walks, lambda walk: id(walk.problem.X)):
+        sharing = list(alike)
+        residuals = [walk.problem.residuals(walk.scores) for walk in sharing]
+        pulls = sharing[0].problem.pulls(np.array(residuals))
+        for walk, pull in zip(sharing, pulls, strict=True):
+            walk.pull = pull
 
 
 def _solve(
@@ -127,9 +209,8 @@ def _solve(
     coef: np.ndarray,
     intercepts: np.ndarray,
     tol: float,
-) -> None:
-    """Newton steps on the working columns, one output at a time. Updates coef and intercepts."""
-    block = block.astype(np.float64, copy=False)
+) -> np.ndarray:
+    """Newton steps, one output at a time. Updates coef and intercepts, and returns the scores."""
     shares, targets = problem.shares[rows], problem.targets[rows]
     penalty = strength * problem.factors[columns]
     l1, l2 = penalty * problem.l1_ratio, penalty * (1 - problem.l1_ratio)
@@ -151,6 +232,7 @@ def _solve(
             moved = max(moved, weights @ (before - residuals) ** 2)
         if moved < 10 * tol:
             break
+    return scores
 
 
 @kernel(fastmath=REORDER_SUMS)
