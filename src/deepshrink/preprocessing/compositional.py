@@ -1,9 +1,10 @@
 """Transformers for counts that are parts of a whole, and the Ward labels of Behzadi et al."""
 
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from scipy.cluster.hierarchy import cut_tree, ward
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, check_non_negative
@@ -15,6 +16,7 @@ from deepshrink.preprocessing.scaling import as_dense
 ZERO_METHODS = ("czm", "gbm", "sq", "bl")
 # In a shallow sample the replacements can add up to more than the whole.
 _MOST_FOR_ZEROS = 0.9
+_BLOCK_CELLS = 2**16
 
 
 class _Compositional(BaseEstimator):
@@ -22,10 +24,6 @@ class _Compositional(BaseEstimator):
         X = check_numbers(self, X, fitting=fitting)
         check_non_negative(X, type(self).__name__)
         return X
-
-    def _dense_parts(self, X: Any, *, fitting: bool) -> np.ndarray:
-        X = self._check_parts(X, fitting=fitting)
-        return np.asarray(as_dense(X), dtype=np.float64)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -51,6 +49,7 @@ class PrevalenceFilter(SelectorMixin, _Compositional):
         self.min_prevalence = min_prevalence
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Count the samples that contain each feature."""
         X = self._check_parts(X, fitting=True)
         is_share = isinstance(self.min_prevalence, float)
         if not 0 <= self.min_prevalence <= (1 if is_share else np.inf):
@@ -64,6 +63,7 @@ class PrevalenceFilter(SelectorMixin, _Compositional):
         return self
 
     def transform(self, X: Any) -> Any:
+        """The kept features. Sparse stays sparse."""
         return self._check_parts(X, fitting=False)[:, self.kept_]
 
     def _get_support_mask(self) -> np.ndarray:
@@ -111,47 +111,57 @@ class ZeroReplacer(OneToOneFeatureMixin, TransformerMixin, _Compositional):
         self.output = output
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the prior and each feature's least proportion."""
         check_choice("method", self.method, ZERO_METHODS)
         check_choice("output", self.output, ("proportions", "counts"))
         if not (0 < self.frac <= 1 and self.threshold > 0):
             raise InputError("frac must lie in (0, 1], and threshold must be positive.")
-        X = self._dense_parts(X, fitting=True)
-        shares = closure(X)
-        positive = np.where(shares > 0, shares, np.inf)
-        self.least_ = positive.min(axis=0)
+        X = self._check_parts(X, fitting=True)
+        self.least_, rarest, are_counts = np.full(X.shape[1], np.inf), [], True
+        total_counts, total_shares = np.zeros((2, X.shape[1]))
+        for _, block in _row_blocks(X):
+            are_counts = are_counts and (X.dtype.kind != "f" or (block == block.round()).all())
+            total_counts += block.sum(axis=0)
+            shares = closure(block)
+            total_shares += shares.sum(axis=0)
+            with np.errstate(invalid="ignore"):
+                shares /= block > 0  # zeros become NaN, which fmin passes over
+            np.fmin(self.least_, np.fmin.reduce(shares, axis=0), out=self.least_)
+            rarest.append(np.fmin.reduce(shares, axis=1))
         # Proportions have lost their depth: take a typical sample's rarest part for one count.
-        are_counts = np.array_equal(X, X.round())
-        self.depth_ = None if are_counts else 1 / np.median(positive[X.any(axis=1)].min(axis=1))
-        self.totals_ = self._counts(X).sum(axis=0)
+        self.depth_ = None if are_counts else 1 / np.nanmedian(np.concatenate(rarest))
+        self.totals_ = total_counts if self.depth_ is None else total_shares * self.depth_
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        counts = self._counts(self._dense_parts(X, fitting=False))
-        return self._replace(counts, self.totals_[None, :])
+        """The table with its zeros replaced."""
+        return _by_rows(self._check_parts(X, fitting=False), self._replace)
 
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
-        counts = self.fit(X)._counts(self._dense_parts(X, fitting=False))
-        return self._replace(counts, self.totals_ - counts)
+        """Fit, and replace each sample's zeros by a prior that leaves that sample out."""
+        X = self.fit(X)._check_parts(X, fitting=False)
+        return _by_rows(X, partial(self._replace, leave_out=True))
 
-    def _counts(self, X: np.ndarray) -> np.ndarray:
-        return X if self.depth_ is None else closure(X) * self.depth_
-
-    def _replace(self, counts: np.ndarray, others: np.ndarray) -> np.ndarray:
+    def _replace(self, parts: np.ndarray, leave_out: bool = False) -> np.ndarray:
+        counts = parts if self.depth_ is None else closure(parts) * self.depth_
         depth = counts.sum(axis=1, keepdims=True)
         empty = depth == 0
         depth[empty] = 1
-        values = self._replacements(depth, others)
+        if self.method == "czm":
+            values = self.frac * self.threshold / depth
+        else:
+            values = self._bayesian(depth, self.totals_ - leave_out * counts)
         if self.adjust:
             values = np.where(values > self.least_, self.frac * self.least_, values)
-        values = np.where(counts == 0, values, 0)
+        values = values * (counts == 0)
         taken = values.sum(axis=1, keepdims=True)
         allowed = np.where(empty, 1, np.minimum(taken, _MOST_FOR_ZEROS))
-        shares = closure(values) * allowed + (1 - allowed) * counts / depth
-        return shares if self.output == "proportions" else shares * depth / (1 - allowed + empty)
+        unit = 1 if self.output == "proportions" else depth / (1 - allowed + empty)
+        values *= unit * allowed / np.where(taken > 0, taken, 1)
+        values += counts * (unit * (1 - allowed) / depth)
+        return values
 
-    def _replacements(self, depth: np.ndarray, others: np.ndarray) -> np.ndarray:
-        if self.method == "czm":
-            return self.frac * self.threshold / depth
+    def _bayesian(self, depth: np.ndarray, others: np.ndarray) -> np.ndarray:
         # A feature that no other sample has gets half a count, or its logarithm would not exist.
         total = np.maximum(others.sum(axis=1, keepdims=True), 1)
         prior = np.where(others > 1e-9, others, 0.5) / total
@@ -174,20 +184,40 @@ class CLR(OneToOneFeatureMixin, TransformerMixin, _Compositional):
     """
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        parts = self._dense_parts(X, fitting=True)
-        self.zeros_ = ZeroReplacer().set_output(transform="default").fit(parts)
+        """Learn how to replace zeros."""
+        parts = self._check_parts(X, fitting=True)
+        self.zeros_ = ZeroReplacer().fit(parts)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        parts = self._dense_parts(X, fitting=False)
-        logs = np.log(parts if parts.all() else self.zeros_.transform(parts))
-        return logs - logs.mean(axis=1, keepdims=True)
+        """The log-ratios, which sum to 0 in each row."""
+        return _by_rows(self._check_parts(X, fitting=False), self._log_ratios)
+
+    def _log_ratios(self, parts: np.ndarray) -> np.ndarray:
+        logs = np.log(parts if parts.all() else self.zeros_._replace(parts))
+        logs -= logs.mean(axis=1, keepdims=True)
+        return logs
+
+
+def _row_blocks(X: Any) -> Iterator[tuple[slice, np.ndarray]]:
+    """Dense float64 rows, few enough to stay in the cache."""
+    height = max(1, _BLOCK_CELLS // X.shape[1])
+    for start in range(0, X.shape[0], height):
+        rows = slice(start, start + height)
+        yield rows, as_dense(X[rows]).astype(np.float64, copy=False)
+
+
+def _by_rows(X: Any, work: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    result = np.empty(X.shape)
+    for rows, block in _row_blocks(X):
+        result[rows] = work(block)
+    return result
 
 
 def closure(parts: np.ndarray) -> np.ndarray:
     """Each row over its sum; a row of zeros stays."""
     totals = parts.sum(axis=1, keepdims=True)
-    return parts / np.where(totals > 0, totals, 1)
+    return parts * (1 / np.where(totals > 0, totals, 1))
 
 
 def ward_labels(X: Any, n_clusters: int = 2) -> np.ndarray:
@@ -195,9 +225,16 @@ def ward_labels(X: Any, n_clusters: int = 2) -> np.ndarray:
 
     The labels are a function of X, so predicting them from X says little about real outcomes.
 
+    Parameters
+    ----------
+    X : array or DataFrame
+    n_clusters : int
+
     Examples
     --------
     >>> ward_labels([[0.0], [9.0], [0.1], [8.0]]).tolist()
     [0, 1, 0, 1]
     """
+    from scipy.cluster.hierarchy import cut_tree, ward  # slow to import, and seldom needed
+
     return cut_tree(ward(np.asarray(X, dtype=np.float64)), n_clusters).ravel()

@@ -38,12 +38,14 @@ class LagWindow(TransformerMixin, Estimator):
         self.differences = differences
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Record the columns; nothing is learned."""
         if not (isinstance(self.n_lags, Integral) and self.n_lags > 0):
             raise InputError(f"The number of lags must be at least 1; got {self.n_lags!r}.")
         check_numbers(self, X, fitting=True)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
+        """Rows by `n_lags` times the columns."""
         X = check_numbers(self, X, fitting=False)
         n_rows, n_columns = X.shape
         if n_rows * n_columns * self.n_lags > _MOST_CELLS:
@@ -57,6 +59,7 @@ class LagWindow(TransformerMixin, Estimator):
         return windows.reshape(n_rows, -1)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Each column's name with its lag, such as "price (t-2)"."""
         check_is_fitted(self)
         names = self._feature_names() if input_features is None else input_features
         steps = ["t-1"] + [
