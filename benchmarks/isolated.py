@@ -3,6 +3,7 @@
 A cell is a function of the data that yields pairs of a step's name and its work.
 """
 
+import ctypes
 import json
 import multiprocessing
 import os
@@ -57,6 +58,7 @@ def measure(work):
     """The first call is cold. One of over two seconds is not repeated, and counts as warm too."""
     times = []
     while len(times) < 4 and max(times, default=0) < 2 and sum(times[1:]) < 1:
+        ctypes.CDLL(None).malloc_trim(0)  # or memory that was freed would be reused unseen
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
         before, started = megabytes("VmRSS"), time.perf_counter()
         result = work()

@@ -236,7 +236,7 @@ def write_files(data, stem):
     bed_reader.to_bed(path("bed"), (data.counts % 3).astype(np.int8), {"iid": ids, "sid": features})
     table = pd.DataFrame(data.counts, pd.Index(ids, name="sample"), features)
     table.to_parquet(path("parquet"))
-    if table.size <= 1e6:  # larger workbooks take minutes to write
+    if table.size <= 1e6 and p < 16_384:  # larger workbooks take minutes to write
         table.to_excel(path("xlsx"))
     rows, columns = lines(ids, data.counts, ","), lines(features, data.counts.T, "\t")
     across, down = ",".join(features) + "\n", "\t".join(ids) + "\n"
@@ -261,7 +261,7 @@ def write_files(data, stem):
 def bare_csv(path, **options):
     """pandas is several times faster with the `low_memory` that suits the file's width."""
     with path.open() as file:
-        return pd.read_csv(path, low_memory="\n" in file.read(50_000)[100:], **options)
+        return pd.read_csv(path, low_memory="\n" in file.read(5_000)[100:], **options)
 
 
 def bare_biom(path):
@@ -384,7 +384,8 @@ def run_shape(shape, options, folder):
     peers = run(limits, data)
     # A peer that was stopped still needs a model to predict with. A smaller one flatters it.
     stopped = {peer: PEER_SECONDS for peer in peers if "stopped" in peers[peer].get("fit", {})}
-    for peer, steps in run(stopped, replace(data, n_fitted=max(50, len(data.label) // 20))).items():
+    few = replace(data, n_fitted=max(20 * n_classes, len(data.label) // 20))
+    for peer, steps in run(stopped, few).items():
         peers[peer] = steps | peers[peer]
     return [
         {
