@@ -183,6 +183,13 @@ def test_sparse_input_and_threads_give_the_same_tree():
     np.testing.assert_array_equal(other.apply(sparse.csr_array(X)), dense.apply(X))
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, ">f8"])
+def test_any_type_of_number_gives_the_same_tree(dtype):
+    X = np.random.default_rng(0).integers(0, 3, (80, 20))
+    model, y = GUIDEClassifier(pruning=None), X[:, 3] + X[:, 17] > 2
+    assert model.fit(X.astype(dtype), y).to_text() == model.fit(X.astype(float), y).to_text()
+
+
 def test_the_second_best_feature_and_the_picture():
     random = np.random.default_rng(0)
     X = pd.DataFrame(random.normal(size=(400, 6)), columns=list("abcdef"))

@@ -12,7 +12,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from deepshrink.trees.guide import association
 from deepshrink.trees.guide.cuts import cut_one, cut_pair
-from deepshrink.trees.guide.importance import shuffle_classes
+from deepshrink.trees.guide.importance import _shuffled
 from deepshrink.trees.guide.pruning import Fold, collapse_points, prune
 from deepshrink.trees.guide.sample import Sample
 from deepshrink.trees.guide.tree import Recipe, Tree, grow
@@ -72,11 +72,12 @@ def test_statistics_convert_to_one_degree_of_freedom():
 @pytest.mark.parametrize(("n_rows", "n_classes"), [(39, 2), (40, 2), (59, 3), (300, 4)])
 def test_main_effects_match_scipy(container, n_rows, n_classes):
     X, y = mixed_table(np.random.default_rng(n_rows), n_rows, n_classes)
-    tests = association.main_effects(sample(container(X), y, [4]), quantile_bins=False)
+    categorical = [4] if container is np.asarray else []  # a sparse table has no categories
+    tests = association.main_effects(sample(container(X), y, categorical), quantile_bins=False)
     few = n_rows < 20 * n_classes
     multiples = np.sqrt(3) * np.array([-1 / 3, 1 / 3] if few else [-1 / 2, 0, 1 / 2])
     cells = {column: binned(X[:, column], multiples) for column in range(3)}
-    cells |= {3: X[:, 3], 4: np.nan_to_num(X[:, 4], nan=-1)}
+    cells |= {3: X[:, 3]} | {k: np.nan_to_num(X[:, k], nan=-1) for k in categorical}
     for column, expected in cells.items():
         assert (tests.chi_squared[column], tests.freedom[column]) == pearson(expected, y)
 
@@ -95,16 +96,15 @@ def test_quantile_bins_give_way_to_missing_values_and_keep_few_values_apart():
     ("n_rows", "most_bins", "multiples"),
     [(89, 3, [0]), (90, 3, [-1 / 3, 1 / 3]), (160, 3, [-1 / 3, 1 / 3]), (160, 4, [-0.5, 0, 0.5])],
 )
-def test_interactions_match_scipy(n_rows, most_bins, multiples, monkeypatch):
-    monkeypatch.setattr("deepshrink.trees.guide.sample.BLOCK_CELLS", 250)
+def test_interactions_match_scipy(n_rows, most_bins, multiples):
     X, y = mixed_table(np.random.default_rng(n_rows), n_rows, 2)
     columns = np.array([0, 1, 2, 4])
     tests = association.interactions(sample(X, y, [4]), columns, most_bins, quantile_bins=False)
     cells = [binned(X[:, column], np.sqrt(3) * np.array(multiples)) for column in range(3)]
     cells.append(np.nan_to_num(X[:, 4], nan=-1))
-    for pair in combinations(range(4), 2):
+    for place, pair in enumerate(combinations(range(4), 2)):
         expected = pearson(100 * cells[pair[0]] + cells[pair[1]], y)
-        assert (tests.chi_squared[pair], tests.freedom[pair]) == expected
+        assert (tests.chi_squared[place], tests.freedom[place]) == expected
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
@@ -234,9 +234,9 @@ def test_a_stored_tree_with_a_wrong_parent_is_refused():
 
 def test_classes_are_shuffled_between_pure_groups_and_within_mixed_ones():
     random, groups = np.random.default_rng(0), np.arange(60) % 20
-    between = shuffle_classes(groups % 2, groups, random)
+    between = _shuffled(groups % 2, groups, random)
     assert (between != groups % 2).any()
     assert (between == between[groups]).all()
-    within = shuffle_classes(np.arange(60) // 20, groups, random)
+    within = _shuffled(np.arange(60) // 20, groups, random)
     assert (within != np.arange(60) // 20).any()
     assert (np.sort(within.reshape(3, 20), axis=0).T == [0, 1, 2]).all()

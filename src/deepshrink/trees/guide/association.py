@@ -1,17 +1,33 @@
 """GUIDE's chi-squared tests of the class against one variable, a pair, or a pair's discriminant."""
 
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.special import chdtrc, ndtri
 
-from deepshrink.trees.guide.sample import EMPTY, Block, DenseBlock, Sample, spans
+from deepshrink.trees.guide import kernels
+from deepshrink.trees.guide.sample import Sample, spans
 
 _FEW_VALUES = 4
 # A pair with a variable of more levels has too many cells for a test to find anything.
 _MOST_LEVELS_IN_A_PAIR = 64
 _MOST_LINEAR_TESTS = 50
 _ROWS_A_CELL = 5  # of each class, on average
+# For each number of bins, in standard deviations from the mean: the cuts that divide a uniform
+# variable evenly. The nudge keeps a value that equals the mean on one side, whatever the rounding.
+_EVEN_CUTS = {
+    n_bins: np.sqrt(3) * (2 * np.minimum([1, 2, 3], n_bins - 1) / n_bins - 1) + 1e-9
+    for n_bins in (2, 3, 4)
+}
+
+
+class Tally(NamedTuple):
+    cells: np.ndarray  # columns by rows
+    table: np.ndarray  # the cells of all the columns, by the node's classes
+    edges: np.ndarray  # where each column's cells start in it, and last its length
 
 
 @dataclass(frozen=True)
@@ -43,43 +59,31 @@ def critical_value(p_value: np.ndarray | float) -> np.ndarray:
 
 def main_effects(node: Sample, quantile_bins: bool) -> Tests:
     """One test for each column. A column that is constant at the node has no freedom."""
-    sums = np.ones((2, len(node.categorical)))
-    for columns, block in node.ordered_blocks(keep_sparse=not quantile_bins):
+    if sparse.issparse(node.X) and not quantile_bins:
+        return Tests(*_sparse_tests(node).T)
+    columns = np.arange(len(node.categorical))
+    tests = np.empty((len(columns), 2))
+    for span in spans(len(columns), len(node.rows)):
+        values = node.values(columns[span]).T
         if quantile_bins:
-            cuts = _quantile_cuts(block.values, 3 if node.size < 60 else 4)
-            sums[:, columns] = _binned_sums(node, block, cuts)
+            cuts = _quantile_cuts(values, 3 if node.size < 60 else 4)
         else:
-            sums[:, columns] = _ordered_sums(node, block)
-    columns = np.flatnonzero(node.categorical)
-    if len(columns):
-        cells = level_cells(node.values(columns))
-        edges = np.concatenate([[0], np.cumsum(cells.max(axis=0) + 1)])
-        table = node.table(cells + edges[:-1], edges[-1])[node.present]
-        sums[:, columns] = np.add.reduceat(_cell_terms(node, table), edges[:-1], axis=1)
-    return _pearson(node, sums)
+            cuts = _even_cuts(_moments(values, node.weights), _main_bins(node))
+        tests[span] = _pearson(node, *_tally(node, values, node.categorical[span], cuts)[1:])
+    return Tests(*tests.T)
 
 
 def interactions(node: Sample, columns: np.ndarray, most_bins: int, quantile_bins: bool) -> Tests:
-    """Columns by columns: the class against all combinations of the two variables' bins."""
-    cells = pair_bins(node, columns, most_bins, quantile_bins)
-    cells[:, cells.max(axis=0) > _MOST_LEVELS_IN_A_PAIR] = 0
-    edges = np.concatenate([[0], np.cumsum(cells.max(axis=0) + 1)])
-    indicators = np.zeros((len(cells), edges[-1]))
-    np.put_along_axis(indicators, cells + edges[:-1], np.sqrt(node.weights)[:, None], axis=1)
-    occupied = indicators.any(axis=0)
-    edges = np.concatenate([[0], np.cumsum(occupied)])[edges]
-    by_class = [indicators[rows][:, occupied] for rows in node.tallies.T > 0]
-
-    sums = np.ones((2, len(columns), len(columns)))
-    for span in spans(len(columns), 4 * len(by_class) * edges[-1]):
-        start, stop = span.start, min(span.stop, len(columns))
-        left, right = slice(edges[start], edges[stop]), slice(edges[start], None)
-        tables = np.stack([part[:, left].T @ part[:, right] for part in by_class])
-        terms = np.add.reduceat(_cell_terms(node, tables), edges[start:stop] - left.start, axis=1)
-        sums[:, span, start:] = np.add.reduceat(terms, edges[start:-1] - left.start, axis=2)
-    tests = _pearson(node, sums)
-    varies = np.diff(edges) > 1
-    return Tests(tests.chi_squared, np.triu(tests.freedom * np.outer(varies, varies), 1))
+    """For each of `all_pairs`: the class against all combinations of the two variables' bins."""
+    cells, table, edges = pair_bins(node, columns, most_bins, quantile_bins)
+    too_many = edges[1:] - edges[:-1] > _MOST_LEVELS_IN_A_PAIR + 1
+    occupied_before = np.concatenate([[0], table.any(axis=1).cumsum()])
+    places, edges = occupied_before.take(cells.T + edges[:-1]), occupied_before[edges]
+    first, second = all_pairs(len(columns)).T
+    tests = np.empty((len(first), 2))
+    kernels.pair_tests(places, edges, node.ranks, node.weights, node.totals[node.present], tests)
+    usable = (edges[1:] - edges[:-1] > 1) & ~too_many
+    return Tests(tests[:, 0], tests[:, 1] * (usable[first] & usable[second]))
 
 
 def linear_effects(node: Sample, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, Tests]:
@@ -87,84 +91,63 @@ def linear_effects(node: Sample, columns: np.ndarray) -> tuple[np.ndarray, np.nd
 
     Only the pairs of the highest Fisher's ratio are tested, since each test reads every row.
     """
-    values = node.values(columns)
-    centres, spreads = _moments(DenseBlock(values), node.weights[:, None])
-    spreads = np.where(spreads[0] > 0, spreads[0], 1)
-    values = (values - centres) / spreads
-    pairs = np.stack(np.triu_indices(len(columns), 1), axis=1)
+    values = node.values(columns).T
+    centres, spreads = _moments(values, node.weights)
+    spreads[spreads == 0] = 1
+    values = (values - centres[:, None]) / spreads[:, None]
+    pairs = all_pairs(len(columns))
     directions, ratios = _discriminants(node, values, pairs)
     if len(pairs) > _MOST_LINEAR_TESTS:
         best = np.sort(np.argpartition(-ratios, _MOST_LINEAR_TESTS)[:_MOST_LINEAR_TESTS])
         pairs, directions = pairs[best], directions[best]
-    by_column = np.ascontiguousarray(values.T)
-    sums = np.empty((2, len(pairs)))
-    for span in spans(len(pairs), len(values)):
-        projected = by_column[pairs[span, 0]] * directions[span, :1]
-        projected += by_column[pairs[span, 1]] * directions[span, 1:]
-        sums[:, span] = _ordered_sums(node, DenseBlock(projected.T))
-    return columns[pairs], directions / spreads[pairs], _pearson(node, sums)
+    tests = np.empty((len(pairs), 2))
+    for span in spans(len(pairs), len(node.rows)):
+        projected = values[pairs[span, 0]] * directions[span, :1]
+        projected += values[pairs[span, 1]] * directions[span, 1:]
+        cuts = _even_cuts(_moments(projected, node.weights), _main_bins(node))
+        _, table, edges = _tally(node, projected, np.zeros(len(projected), dtype=bool), cuts)
+        tests[span] = _pearson(node, table, edges)
+    return columns[pairs], directions / spreads[pairs], Tests(*tests.T)
 
 
-def level_cells(values: np.ndarray) -> np.ndarray:
-    """Categories counted from 1, with 0 for missing."""
-    return np.fmax(values + 1, 0).astype(np.intp)
+@lru_cache(maxsize=8)
+def all_pairs(n_columns: int) -> np.ndarray:
+    return np.stack(np.triu_indices(n_columns, 1), axis=1)
 
 
-def pair_bins(node: Sample, columns: np.ndarray, most_bins: int, quantile_bins: bool) -> np.ndarray:
-    """Rows by columns: the coarse bins of an interaction test, with 0 for missing."""
-    values = node.values(columns)
-    ordered = ~node.categorical[columns]
-    if ordered.any():
-        block = DenseBlock(values[:, ordered])
-        if quantile_bins:
-            cuts = _quantile_cuts(block.values, 3)
-        else:
-            n_bins = int(np.sqrt(_rows_a_class(node) / _ROWS_A_CELL))
-            cuts = _moment_cuts(node, block, max(2, min(n_bins, most_bins)))
-        bins = (block.values > cuts[:, None]).sum(axis=0)
-        values = values.copy()
-        values[:, ordered] = np.where(np.isnan(block.values), np.nan, bins)
-    return level_cells(values)
+def pair_bins(node: Sample, columns: np.ndarray, most_bins: int, quantile_bins: bool) -> Tally:
+    """The coarse bins of an interaction test."""
+    values = node.values(columns).T
+    if quantile_bins:
+        cuts = _quantile_cuts(values, 3)
+    else:
+        n_bins = int(np.sqrt(node.size / len(node.present) / _ROWS_A_CELL))
+        cuts = _even_cuts(_moments(values, node.weights), max(2, min(n_bins, most_bins)))
+    return _tally(node, values, node.categorical[columns], cuts)
 
 
-def _rows_a_class(node: Sample) -> float:
-    return node.size / len(node.present)
+def _main_bins(node: Sample) -> int:
+    return 3 if node.size / len(node.present) < 4 * _ROWS_A_CELL else 4
 
 
-def _moments(block: Block, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Means and standard deviations under one column of weights, ignoring missing values."""
-
-    def known(values: np.ndarray) -> np.ndarray:
-        return np.where(np.isnan(values), 0, values) if block.has_missing else values
-
-    def squared_distance(values: np.ndarray, at: np.ndarray) -> np.ndarray:
-        distances = known(values - means[0, at])
-        return np.square(distances, out=distances)
-
-    size = weights.sum()
-    if block.has_missing:
-        size = np.maximum(block.sums(weights, lambda values, _: ~np.isnan(values)), EMPTY)
-    means = block.sums(weights, lambda values, _: known(values)) / size
-    return means, np.sqrt(block.sums(weights, squared_distance) / np.maximum(size - 1, 1))
+def _moments(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    moments = np.empty((2, len(values)))
+    kernels.dense_moments(values, weights, moments)
+    return moments
 
 
-def _moment_cuts(node: Sample, block: Block, n_bins: int) -> np.ndarray:
-    """The cuts that would divide a uniform variable of this mean and spread evenly."""
-    multiples = np.sqrt(3) * (2 * np.arange(1, n_bins) / n_bins - 1)
-    means, spreads = _moments(block, node.weights[:, None])
-    # The nudge keeps a value that equals the mean on one side, however the mean was rounded.
-    return means + (multiples[:, None] + 1e-9) * spreads
+def _even_cuts(moments: np.ndarray, n_bins: int) -> np.ndarray:
+    return moments[0] + _EVEN_CUTS[n_bins][:, None] * moments[1]
 
 
 def _quantile_cuts(values: np.ndarray, n_bins: int) -> np.ndarray:
     """Missing values take the place of one bin, and a column of few values has a bin for each."""
-    ascending = np.ascontiguousarray(values.T).copy()
-    ascending.sort()
+    ascending = np.sort(values)
     ranks = np.zeros(ascending.shape, dtype=np.int32)
     np.cumsum(ascending[:, 1:] > ascending[:, :-1], axis=1, out=ranks[:, 1:])
     n_known = np.count_nonzero(ascending == ascending, axis=1)
     column, number = np.arange(len(ascending)), np.arange(_FEW_VALUES - 1)[:, None]
-    bins = n_bins - (n_known < len(values))
+    bins = n_bins - (n_known < values.shape[1])
     places = np.maximum(np.ceil(n_known * np.minimum(number + 1, bins - 1) / bins) - 1, 0)
     top = ranks[:, -1]
     chosen = np.where(top < _FEW_VALUES, number, ranks[column, places.astype(np.intp)])
@@ -172,69 +155,46 @@ def _quantile_cuts(values: np.ndarray, n_bins: int) -> np.ndarray:
     return np.stack([ascending[column, (ranks == rank[:, None]).argmax(axis=1)] for rank in chosen])
 
 
-def _ordered_sums(node: Sample, block: Block) -> np.ndarray:
-    n_bins = 3 if _rows_a_class(node) < 4 * _ROWS_A_CELL else 4
-    return _binned_sums(node, block, _moment_cuts(node, block, n_bins))
+def _tally(node: Sample, values: np.ndarray, categorical: np.ndarray, cuts: np.ndarray) -> Tally:
+    cells, edges = np.empty(values.shape, np.uint8), np.zeros(len(values) + 1, np.intp)
+    kernels.find_cells(values, categorical, cuts, cells, edges)
+    table = np.zeros((edges[-1], len(node.present)))
+    kernels.tally_dense(cells, edges, node.ranks, node.weights, table)
+    return Tally(cells, table, edges)
 
 
-def _binned_sums(node: Sample, block: Block, cuts: np.ndarray) -> np.ndarray:
-    """The totals of `_cell_terms` over the intervals between the cuts, and the missing cell."""
-    if block.has_missing:
-        cuts = np.concatenate([np.full((1, cuts.shape[1]), -np.inf), cuts])
-    above = np.zeros((len(node.present), len(cuts) + 2, cuts.shape[1]))
-    above[:, 0] = node.totals[node.present, None]
-    for place, cut in enumerate(cuts, start=1):
-        above[:, place] = block.sums(node.tallies, lambda values, at, cut=cut: values > cut[at])  # type: ignore[misc]
-    return _cell_terms(node, above[:, :-1] - above[:, 1:]).sum(axis=1)
+def _sparse_tests(node: Sample) -> np.ndarray:
+    X, width = (node.X.data, node.X.indices, node.X.indptr), node.X.shape[1]
+    moments = np.repeat([[0.0], [0.0], [node.size], [node.size]], width, axis=1)
+    kernels.sparse_moments(X, node.rows, node.weights, moments)
+    cuts = _even_cuts(moments, _main_bins(node))
+    edges = np.arange(width + 1) * kernels.ORDERED_CELLS
+    table, totals = np.zeros((edges[-1], len(node.present))), node.totals[node.present]
+    kernels.tally_sparse(X, node.rows, cuts, node.ranks, node.weights, totals, table)
+    return _pearson(node, table, edges)
 
 
-def _cell_terms(node: Sample, table: np.ndarray) -> np.ndarray:
-    """Each cell's part of Pearson's statistic, and whether it is occupied. Classes lie first."""
-    sizes = table.sum(axis=0)
-    squares = 1 / node.totals[node.present] @ np.square(table).reshape(len(table), -1)
-    terms = np.empty((2, *sizes.shape))
-    np.divide(squares.reshape(sizes.shape), np.maximum(sizes, EMPTY), out=terms[0])
-    terms[1] = sizes > EMPTY
-    return terms
-
-
-def _pearson(node: Sample, sums: np.ndarray) -> Tests:
-    return Tests(node.size * np.maximum(sums[0] - 1, 0), (sums[1] - 1) * (len(node.present) - 1))
+def _pearson(node: Sample, table: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    tests = np.empty((len(edges) - 1, 2))
+    kernels.pearson(table.reshape(1, *table.shape), edges, node.totals[node.present], tests)
+    return tests
 
 
 def _discriminants(
     node: Sample, values: np.ndarray, pairs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each pair's first discriminant and its ratio, from the rows within 2 sd of their class."""
-    first, second = pairs.T
-    sizes, totals, raw = [], [], np.zeros((3, len(pairs)))
-    for tally in node.tallies.T:
-        own, weights = values[tally > 0], tally[tally > 0, None]
-        means, spreads = _moments(DenseBlock(own), weights)
-        kept = np.abs(own - means) <= 2 * spreads + 1e-9
-        own = np.where(kept, own, 0)
-        weighted = (kept * weights).T
-        sums, squares = weighted @ own, weighted @ np.square(own)
-        sizes.append((weighted @ kept)[first, second])
-        totals.append([sums[second, first], sums[first, second]])
-        products = (own * weights).T @ own
-        raw += squares[second, first], products[first, second], squares[first, second]
-
-    def outer(total: np.ndarray, size: np.ndarray) -> np.ndarray:
-        return total[[0, 0, 1]] * total[[0, 1, 1]] / np.maximum(size, EMPTY)
-
-    # Symmetric 2 by 2 matrices are held as their three entries.
-    of_means = sum(outer(np.array(total), size) for total, size in zip(totals, sizes, strict=True))
-    b11, b12, b22 = of_means - outer(np.sum(totals, axis=0), np.sum(sizes, axis=0))
-    w11, w12, w22 = raw - of_means + 1e-9 * node.size * np.array([[1], [0], [1]])
-    # The leading eigenvector of [[a, b], [c, d]], which is adjugate(within) @ between.
-    a, b, c, d = (
-        w22 * b11 - w12 * b12,
-        w22 * b12 - w12 * b22,
-        w11 * b12 - w12 * b11,
-        w11 * b22 - w12 * b12,
-    )
-    root = np.sqrt(np.maximum((a - d) ** 2 + 4 * b * c, 0))
-    directions = np.where(a >= d, [a - d + root, 2 * c], [2 * b, d - a + root])
-    ratios = (a + d + root) / np.maximum(2 * (w11 * w22 - w12 * w12), 1e-30)
-    return (directions / np.maximum(np.abs(directions).max(axis=0), 1e-300)).T, ratios
+    sizes, sums = np.empty((2, len(node.present), len(values), len(values)))
+    squares, products = np.zeros((2, len(values), len(values)))
+    for k in range(len(node.present)):
+        own, weights = values.compress(node.ranks == k, axis=1), node.weights[node.ranks == k]
+        means, spreads = _moments(own, weights)
+        kept = np.abs(own - means[:, None]) <= 2 * spreads[:, None] + 1e-9
+        own, weighted = np.where(kept, own, 0), kept * weights
+        np.matmul(weighted, kept.T.astype(np.float64), out=sizes[k])
+        np.matmul(weighted, own.T, out=sums[k])
+        squares += weighted @ np.square(own).T
+        products += (own * weights) @ own.T
+    found = np.empty((len(pairs), 3))
+    kernels.discriminants(sizes, sums, squares, products, 1e-9 * node.size, pairs, found)
+    return found[:, :2], found[:, 2]

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from deepshrink.trees.guide.association import level_cells, pair_bins
-from deepshrink.trees.guide.sample import EMPTY, Sample
+from deepshrink.trees.guide.association import pair_bins
+from deepshrink.trees.guide.kernels import EMPTY
+from deepshrink.trees.guide.sample import Sample
 
 _MOST_LEVELS_TO_ENUMERATE = 11
 _FEWEST_LEVELS_TO_MERGE = 21
@@ -35,9 +36,14 @@ class Rule:
     def goes_left(self, values: np.ndarray) -> np.ndarray:
         """`values` holds the rule's own columns."""
         if self.levels:
-            return np.isin(level_cells(values[:, 0]), self.levels)
+            return np.isin(level_cells(values[:, 0]), self.levels, kind="sort")
         projected = self.project(values)
         return ~(projected > self.threshold) if self.missing_left else projected <= self.threshold
+
+
+def level_cells(values: np.ndarray) -> np.ndarray:
+    """Categories counted from 1, with 0 for missing."""
+    return np.fmax(values + 1, 0).astype(np.intp)
 
 
 def cut_one(node: Sample, column: int, min_leaf: float) -> Rule | None:
@@ -125,8 +131,9 @@ def _ordered_axis(node: Sample, column: int, ranks: np.ndarray) -> _Axis:
 
 def _level_axis(node: Sample, column: int, other: int) -> _Axis:
     """Levels in the order that best tells the classes apart within the other variable's bins."""
-    levels, places = np.unique(level_cells(node.values([column])[:, 0]), return_inverse=True)
-    bins = pair_bins(node, np.array([other]), most_bins=4, quantile_bins=False)[:, 0]
+    levels, places = _levels(node, column)
+    bins = pair_bins(node, np.array([other]), most_bins=4, quantile_bins=False).cells[0]
+    bins = bins.astype(np.intp)
     n_bins = bins.max() + 1
     table = node.table(bins * len(levels) + places, n_bins * len(levels))
     table = table.reshape(-1, n_bins, len(levels))
@@ -138,7 +145,7 @@ def _level_axis(node: Sample, column: int, other: int) -> _Axis:
 
 
 def _cut_levels(node: Sample, column: int, min_leaf: float) -> Rule | None:
-    levels, places = np.unique(level_cells(node.values([column])[:, 0]), return_inverse=True)
+    levels, places = _levels(node, column)
     table = node.table(places, len(levels))
     merged = None
     if len(levels) <= _MOST_LEVELS_TO_ENUMERATE:
@@ -159,6 +166,13 @@ def _cut_levels(node: Sample, column: int, min_leaf: float) -> Rule | None:
         best = _best(node, np.cumsum(table[:, order], axis=1), min_leaf)
         chosen = None if best is None else order[: best + 1]
     return None if chosen is None else _level_rule(column, levels, table.sum(axis=0), chosen)
+
+
+def _levels(node: Sample, column: int) -> tuple[np.ndarray, np.ndarray]:
+    """The levels that occur, and each row's place among them."""
+    cells = level_cells(node.values([column])[:, 0])
+    occurs = np.bincount(cells) > 0
+    return occurs.nonzero()[0], (occurs.cumsum() - 1)[cells]
 
 
 def _level_rule(column: int, levels: np.ndarray, sizes: np.ndarray, chosen: np.ndarray) -> Rule:

@@ -177,7 +177,8 @@ class GUIDEClassifier(Classifier):
 
         Returns a row for each feature, best first. `score` is about 1 or less for noise. Some
         feature is `important` in a share `alpha` of tables of pure noise. Classes are permuted
-        between `groups` if each group has one class, and otherwise within them.
+        between `groups` if each group has one class. Otherwise groups of one size swap, and classes
+        move within each.
 
         Examples
         --------

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from deepshrink.compiled import in_threads
+from deepshrink.shuffles import shuffles
 from deepshrink.trees.guide.sample import Sample
 from deepshrink.trees.guide.tree import IMPORTANCE_LEVELS, Recipe, grow
 
@@ -26,7 +27,7 @@ def permutation_scores(
         if number:
             units = sample.rows if groups is None else groups[sample.rows]
             random = np.random.default_rng([seed, number])
-            y[sample.rows] = shuffle_classes(y[sample.rows], units, random)
+            y[sample.rows] = _shuffled(y[sample.rows], units, random)
         return grow(replace(sample, y=y), recipe, seed + number).importance
 
     observed, *permuted = in_threads(raw_scores, range(n_permutations + 1), n_jobs)
@@ -38,11 +39,9 @@ def permutation_scores(
     return scores, important
 
 
-def shuffle_classes(y: np.ndarray, groups: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Between groups where each group has one class; otherwise within each group."""
-    _, first, groups = np.unique(groups, return_index=True, return_inverse=True)
-    if (y == y[first][groups]).all():
-        return random.permutation(y[first])[groups]
-    shuffled = np.empty_like(y)
-    shuffled[np.argsort(groups, kind="stable")] = y[np.lexsort((random.random(len(y)), groups))]
-    return shuffled
+def _shuffled(y: np.ndarray, groups: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """A group of one class counts as one row, so that groups of any sizes can swap."""
+    _, first, units = np.unique(groups, return_index=True, return_inverse=True)
+    if (y == y[first][units]).all():
+        return random.permutation(y[first])[units]
+    return y[shuffles(units, 1, random)[0]]

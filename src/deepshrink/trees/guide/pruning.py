@@ -15,7 +15,7 @@ class Fold:
 
     @classmethod
     def tested_on(cls, tree: Tree, test: Sample) -> "Fold":
-        at_leaves = test.table(tree.leaves(test.X, test.rows), len(tree.rules)).T
+        at_leaves = test.table(tree.leaves(test.columnwise, test.rows), len(tree.rules)).T
         return cls(tree, tree.subtree_sums(at_leaves))
 
 

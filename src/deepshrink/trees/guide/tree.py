@@ -8,7 +8,8 @@ import numpy as np
 
 from deepshrink.trees.guide import association
 from deepshrink.trees.guide.cuts import Rule, cut_one, cut_ordered, cut_pair
-from deepshrink.trees.guide.sample import EMPTY, Sample, dense_values
+from deepshrink.trees.guide.kernels import EMPTY
+from deepshrink.trees.guide.sample import Sample, by_column, dense_values
 
 IMPORTANCE_LEVELS = 4
 _MOST_TRIES = 25
@@ -64,7 +65,7 @@ class Tree:
     def leaves(self, X: Any, rows: np.ndarray) -> np.ndarray:
         """The leaf of each of these rows."""
         leaves, right_children = np.empty(len(rows), dtype=np.intp), self.right_children
-        pending = [(0, np.arange(len(rows)))]
+        X, pending = by_column(X), [(0, np.arange(len(rows)))]
         while pending:
             node, places = pending.pop()
             rule = self.rules[node]
@@ -179,11 +180,10 @@ def _pair_rules(
     highest_possible = node.size * (len(node.present) - 1)
     if highest_possible > gate(len(varying)):
         tests = association.interactions(node, varying, recipe.max_pair_bins, recipe.for_importance)
-        pairs = np.triu_indices(len(varying), 1)
-        scores = _scores(association.Tests(tests.chi_squared[pairs], tests.freedom[pairs]), recipe)
+        scores = _scores(tests, recipe)
         if scores.max() > gate(len(varying)):
             best = _top(scores, random)
-            pair = random.permutation(varying[[pairs[0][best], pairs[1][best]]])
+            pair = random.permutation(varying[association.all_pairs(len(varying))[best]])
             yield cut_pair(node, pair, recipe.min_leaf, n_training), pair, scores[best]
 
     ordered = varying[~node.categorical[varying]]
