@@ -141,6 +141,38 @@ def test_the_default_runs_on_a_wide_table_and_is_saved(tmp_path):
     assert loaded.formula() == model.formula()
 
 
+def test_a_shortlist_is_drawn_up_inside_each_fold_and_importances_keep_their_columns():
+    X, y = table(100, 2000)
+    X, models = X[:, ::-1], [base_models.NaiveBayesRegressor(), ElasticNetRegressor()]
+    model = GMDHEnsembleRegressor(estimators=models, top_features=20, cv=3)
+    assert set(model.fit(X, y).feature_importances_.argsort()[-2:]) == {1998, 1999}
+    assert model.score(X, y) > 0.5
+    assert model.fit(X[:, :-2], y).base_models_["error"].min() > 0.9 * y.var()
+
+
+def test_a_long_table_is_cross_fitted_until_enough_rows_are_held_out():
+    sizes = []
+
+    class Counting(LinearRegression):
+        def predict(self, X):
+            sizes.append(len(X))
+            return super().predict(X)
+
+    X, y = table(6000)
+    for cv, n_folds in [(None, 2), (5, 5)]:
+        sizes.clear()
+        GMDHEnsembleRegressor(estimators=[Counting(), LinearRegression()], cv=cv).fit(X, y)
+        assert sizes == [1200] * n_folds
+
+
+def test_the_default_regressor_has_the_papers_five_kinds():
+    X, y = table(60)
+    model = GMDHEnsembleRegressor(cv=2).fit(X, y)
+    assert len(model.base_models_) == 5
+    assert list(model.estimators_) == model.assembled_
+    assert model.score(X, y) > 0.5
+
+
 def test_a_foreign_base_model_is_refused_by_save(tmp_path):
     X, y = table(60)
     model = GMDHEnsembleClassifier(estimators=[LogisticRegression(), GaussianNB()]).fit(X, y > 0)

@@ -3,6 +3,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from scipy.special import expit
 from sklearn.metrics import brier_score_loss
 
@@ -47,7 +48,7 @@ def test_slopes_match_finite_differences():
     X = normal(200, 5)
     model = GMDHRegressor(neuron="quadratic").fit(X, X[:, 0] * X[:, 1] + X[:, 2] ** 2 + X[:, 3])
     inputs = model._inputs(2 * X[:30])
-    for k, slopes in enumerate(model.committee_.slopes(inputs, 0)):
+    for k, slopes in enumerate(model.committee_.slopes(inputs)[0]):
         step = 1e-6 * np.eye(len(inputs))[:, [k]]
         change = model.committee_(inputs + step) - model.committee_(inputs - step)
         np.testing.assert_allclose(slopes, change[0] / 2e-6, atol=1e-5)
@@ -125,16 +126,53 @@ def test_one_feature_no_variation_and_missing_values(standardize):
     np.testing.assert_allclose(constant.predict(normal(2, 3)), 7)
 
 
-def test_anchors_find_a_partner_that_is_useless_alone():
+@pytest.mark.parametrize("validation", ["folds", "holdout"])
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_a_shortlist_holds_a_partner_that_is_useless_alone(container, validation):
     X = normal(200, 300)
     X[:, 200] += X[:, 5]
-    model = GMDHRegressor(n_anchors=10).fit(X, X[:, 200] - X[:, 5])
+    y, X[:, 0], X[::9, 1] = X[:, 200] - X[:, 5], 1, np.nan
+    model = GMDHRegressor(max_layers=1, top_features=10, validation=validation).fit(container(X), y)
     assert model.selected_features_.tolist() == ["x5", "x200"]
-    assert model.layers_["neurons"][0] == 45 + 10 * 290
+    assert model.layers_["neurons"][0] == 45
+
+
+def test_a_shortlist_is_drawn_up_inside_each_fold():
+    X, y = normal(100, 3000), normal(100, 1, seed=1)[:, 0]
+    assert GMDHRegressor(top_features=20).fit(X, y).layers_["error"].min() > 0.9 * y.var()
+
+
+def test_every_class_has_a_turn_on_the_shortlist():
+    X, y = normal(300, 200), np.arange(300) % 3
+    X[:, :50] += 5 * (y == 0)[:, None]
+    X[:, 199] += 10 * (y == 1) - 5 * (y > 0)
+    assert GMDHClassifier(top_features=8).fit(X, y).score(X, y) > 0.95
+
+
+def test_only_the_default_recipe_shortlists_unasked():
+    X, y = normal(20, 600), np.arange(20) % 2
+
+    def n_pairs(X=X, **settings):
+        return GMDHClassifier(max_layers=1, cv=2, **settings).fit(X, y).layers_["neurons"][0]
+
+    assert n_pairs() == 500 * 499 / 2
+    assert n_pairs(X * (np.arange(600) < 10)) == 45
+    for settings in ({"top_features": None}, {"validation": "holdout"}, {"neuron": "quadratic"}):
+        assert n_pairs(**settings) == 600 * 599 / 2
+
+
+def test_a_long_table_gives_the_same_model_when_condensed(monkeypatch):
+    X = normal(2000, 6)
+    y = X @ [3, 2, 1, 1, 0, 0] + normal(2000, 1, seed=1)[:, 0]
+    condensed = GMDHRegressor(max_layers=3).fit(X, y).predict(X)
+    monkeypatch.setattr("deepshrink.gmdh.committee._ROWS_TO_CONDENSE", np.inf)
+    np.testing.assert_allclose(
+        condensed, GMDHRegressor(max_layers=3).fit(X, y).predict(X), atol=1e-6
+    )
 
 
 def test_one_network_has_fewer_features_and_threads_change_nothing():
-    X = normal(80, 600)
+    X = normal(80, 400)
     y = X[:, :5].sum(axis=1)
     model = GMDHRegressor().fit(X, y)
     single = GMDHRegressor(average=False).fit(X, y)
@@ -170,7 +208,7 @@ def test_the_diagram_joins_the_selected_features_to_the_output():
         ({"selection_pressure": 2}, {}, "between 0 and 1"),
         ({"max_layers": 0}, {}, "max_layers"),
         ({"max_neurons": 1.5}, {}, "max_neurons"),
-        ({"n_anchors": 0}, {}, "n_anchors"),
+        ({"top_features": 0}, {}, "top_features"),
         ({"criterion": "auc"}, {}, "criterion"),
         ({}, {"X_val": np.eye(3)}, "go together"),
         ({}, {"X_val": np.eye(3), "y_val": [0, 1, 2]}, "classes that y lacks: '2'"),

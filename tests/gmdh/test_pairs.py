@@ -72,7 +72,12 @@ def test_ties_go_to_the_earlier_pair(n_jobs):
     assert list(map(tuple, ranking.best.pairs)) == list(combinations(range(12), 2))[:14]
 
 
-def test_only_pairs_with_an_anchor_compete():
-    train, valid = split_rows(np.random.default_rng(0).normal(size=(12, 60)))
-    (ranking, _) = rank_pairs(train, valid, Search(), 1000, n_left=2)
-    assert sorted(map(tuple, ranking.best.pairs)) == list(combinations(range(12), 2))[:21]
+def test_condensed_rows_rank_pairs_as_the_whole_table_does():
+    inputs = (
+        100 + np.random.default_rng(0).normal(size=(12, 60)) * np.geomspace(1, 1e3, 12)[:, None]
+    )
+    inputs[0], inputs[2] = 0, inputs[3]
+    train, valid = split_rows(inputs)
+    for output, ranking in enumerate(rank_pairs(train.condensed(), valid, Search(), 1000)):
+        expected = sorted(brute_force(train, valid, Search(), output).values())
+        np.testing.assert_allclose(ranking.best.scores, expected, rtol=1e-6)

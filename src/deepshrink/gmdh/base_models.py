@@ -3,20 +3,21 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from scipy.special import softmax
 from sklearn.svm import SVC, SVR
 
 from deepshrink.base import Classifier, Estimator, Outcome, Regressor, check_numbers
+from deepshrink.gmdh.moments import standardised_sums
 from deepshrink.gmdh.sample import Sample
-from deepshrink.preprocessing.scaling import Scaling, fit_scaling
+from deepshrink.preprocessing.scaling import fit_scaling
 from deepshrink.solvers.calibration import fit_calibration
 from deepshrink.solvers.links import output_targets
 from deepshrink.splits import tested_rows
 
 # A machine costs the square of its rows or more, so a taller table is sampled.
-MOST_SVM_ROWS = 3000
+_MOST_SVM_ROWS = 3000
 _CELLS_AT_ONCE = 2**22
+_ROWS_AT_ONCE = 256
 _LEAST_SD = 1e-3
 
 
@@ -44,7 +45,7 @@ class _BaseModel(Estimator):
 
     def _scores(self, X: Any) -> np.ndarray:
         X = check_numbers(self, X, fitting=False)
-        height = max(1, _CELLS_AT_ONCE // max(X.shape[1], MOST_SVM_ROWS))
+        height = max(1, min(_ROWS_AT_ONCE, _CELLS_AT_ONCE // X.shape[1]))
         parts = (self.scaling_(X[top : top + height]) for top in range(0, X.shape[0], height))
         return np.vstack([self._score_scaled(Z) for Z in parts]) * self.scale_ + self.centre_
 
@@ -54,8 +55,8 @@ class _SupportVectors(_BaseModel):
 
     def _fit(self, X: Any, outcome: Outcome) -> None:
         rows = np.flatnonzero(outcome.weights)
-        if len(rows) > MOST_SVM_ROWS:
-            rows = np.random.default_rng(outcome.seed).choice(rows, MOST_SVM_ROWS, replace=False)
+        if len(rows) > _MOST_SVM_ROWS:
+            rows = np.random.default_rng(outcome.seed).choice(rows, _MOST_SVM_ROWS, replace=False)
         sample = Sample(X, outcome, self.cv).take(rows)
         Z = self.scaling_(sample.X, np.float32)
         kernel, outcome = _rbf(Z, Z), sample.outcome
@@ -104,7 +105,8 @@ class NaiveBayesClassifier(_BaseModel, Classifier):
     def _fit(self, X: Any, outcome: Outcome) -> None:
         members = outcome.targets.T * outcome.weights
         totals = np.maximum(members.sum(axis=1, keepdims=True), 1e-300)
-        self.means_, squares = weighted_moments(self.scaling_, X, members / totals)
+        shares = members / totals
+        self.means_, squares = standardised_sums(self.scaling_, X, shares, shares)
         sizes = np.maximum(np.count_nonzero(members, axis=1, keepdims=True), 2)
         variances = (squares - self.means_**2) * sizes / (sizes - 1)
         self.precisions_ = 1 / np.maximum(variances, _LEAST_SD**2)
@@ -126,7 +128,7 @@ class NaiveBayesRegressor(_BaseModel, Regressor):
     def _fit(self, X: Any, outcome: Outcome) -> None:
         target = (outcome.y - self.centre_) / self.scale_
         factors = (target * outcome.weights / len(target))[None]
-        (correlations,), _ = weighted_moments(self.scaling_, X, factors)
+        (correlations,), _ = standardised_sums(self.scaling_, X, factors, factors[:0])
         evidence = correlations / np.maximum(1 - correlations**2, _LEAST_SD**2)
         self.coef_ = evidence / (1 + evidence @ correlations)
 
@@ -137,26 +139,16 @@ class NaiveBayesRegressor(_BaseModel, Regressor):
         return self._scores(X)[:, 0]
 
 
-def weighted_moments(scaling: Scaling, X: Any, factors: np.ndarray) -> np.ndarray:
-    """`factors @ Z` and `factors @ Z**2` for the standardised table Z, never held whole."""
-    X = X.tocsc() if sparse.issparse(X) else X
-    moments = np.empty((2, len(factors), len(scaling.columns)))
-    width = max(1, _CELLS_AT_ONCE // X.shape[0])
-    for start in range(0, len(scaling.columns), width):
-        place = np.arange(start, min(start + width, len(scaling.columns)))
-        Z = scaling.subset(place)(X)
-        moments[:, :, place] = factors @ Z, factors @ np.square(Z)
-    return moments
-
-
 def _rbf(A: np.ndarray, B: np.ndarray) -> np.ndarray:
     """exp(-mean squared difference) between the rows of A and of B, summed in double precision."""
-    distances = np.zeros((len(A), len(B)))
+    exponents = np.zeros((len(A), len(B)))
     width = max(1, _CELLS_AT_ONCE // max(len(A), len(B)))
     for start in range(0, A.shape[1], width):
         a, b = (side[:, start : start + width].astype(np.float64) for side in (A, B))
-        distances += np.square(a).sum(axis=1)[:, None] + np.square(b).sum(axis=1) - 2 * a @ b.T
-    return np.exp(-distances / max(A.shape[1], 1))
+        # Two more columns let one product give 2 a.b - a.a - b.b.
+        a = np.c_[2 * a, -np.square(a).sum(axis=1), -np.ones(len(a))] / A.shape[1]
+        exponents += a @ np.c_[b, np.ones(len(b)), np.square(b).sum(axis=1)].T
+    return np.exp(exponents, out=exponents)
 
 
 def _fit_machines(

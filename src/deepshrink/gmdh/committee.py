@@ -12,6 +12,7 @@ from deepshrink.splits import Split, tested_rows
 # A mean of weak neurons may need stretching, but a few held-out rows must not stretch it far.
 _STEEPEST = 3.0
 _TIE = 1e-9  # as a share of the outcome's own spread
+_ROWS_TO_CONDENSE = 100  # for each column
 
 ReadOut = tuple[int, bool]  # the layer, and whether its survivors are averaged
 _PLAIN_MEAN = (0, True)
@@ -19,25 +20,43 @@ _PLAIN_MEAN = (0, True)
 
 @dataclass(frozen=True)
 class Committee:
-    """For each output, a weighted mean of networks, the first of which saw the most rows."""
+    """For each output, a weighted mean of networks, the first of which saw the most rows.
+
+    Linear networks add up to one `affine` function. Only the first is then kept, to be drawn.
+    """
 
     networks: list[list[Network]]  # [output][member]
     shares: np.ndarray
+    affine: np.ndarray | None = None  # [output, term]: the intercept, then each input's slope
 
     @property
     def inputs(self) -> np.ndarray:
         return np.unique(np.concatenate([net.inputs for nets in self.networks for net in nets]))
 
-    def among(self, inputs: np.ndarray) -> "Committee":
-        return Committee([[n.among(inputs) for n in nets] for nets in self.networks], self.shares)
+    def reduced(self, linear: bool) -> "Committee":
+        """The same function, of a table that holds only `inputs`."""
+        inputs = self.inputs
+        own = Committee(
+            [[net.among(inputs) for net in nets] for nets in self.networks], self.shares
+        )
+        if not linear:
+            return own
+        origin = np.zeros((len(inputs), 1))
+        affine = np.hstack([own(origin), own.slopes(origin)[:, :, 0]])
+        return Committee([nets[:1] for nets in own.networks], self.shares, affine)
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """Outputs by rows."""
+        if self.affine is not None:
+            return self.affine[:, :1] + self.affine[:, 1:] @ inputs
         return np.array([self.shares @ [net(inputs) for net in nets] for nets in self.networks])
 
-    def slopes(self, inputs: np.ndarray, output: int) -> np.ndarray:
-        members = zip(self.shares, self.networks[output], strict=True)
-        return np.asarray(sum(share * net.slopes(inputs) for share, net in members))
+    def slopes(self, inputs: np.ndarray) -> np.ndarray:
+        """[output, input, row], with one row if all are alike."""
+        if self.affine is not None:
+            return self.affine[:, 1:, None]
+        by_output = ([net.slopes(inputs) for net in nets] for nets in self.networks)
+        return np.array([np.tensordot(self.shares, slopes, 1) for slopes in by_output])
 
 
 @dataclass(frozen=True)
@@ -68,17 +87,23 @@ def grow_on_holdout(train: Rows, valid: Rows, rules: Rules) -> Grown:
     return Grown(committee, grown, errors)
 
 
-def grow_on_folds(rows: Rows, splits: list[Split], rules: Rules, average: bool) -> Grown:
+def grow_on_folds(
+    rows: Rows, splits: list[Split], rules: Rules, average: bool, allowed: np.ndarray | None = None
+) -> Grown:
     """Training rows choose the neurons; held-out rows choose only the depth and the shrinkage.
 
-    The best of millions of pairs looks good on any rows that took part in choosing it.
+    The best of millions of pairs looks good on any rows that took part in choosing it. `allowed`
+    has a row of inputs for each split, and last one for all rows.
     """
-    trains = [np.flatnonzero(rows.weights), *(train for train, _ in splits)]
-    growths = [_grow_in_sample(rows.take(train), rules) for train in trains]
+    trains = [*(train for train, _ in splits), np.flatnonzero(rows.weights)]
+    growths = [
+        _grow_in_sample(rows, train, None if allowed is None else allowed[fold], rules)
+        for fold, train in enumerate(trains)
+    ]
     depth = max(len(layers) for growth in growths for layers in growth)
     outputs = [
         [_read_outs(layers, rows.inputs[:, test], depth) for layers in growth]
-        for growth, (_, test) in zip(growths[1:], splits, strict=True)
+        for growth, (_, test) in zip(growths[:-1], splits, strict=True)
     ]
     tested = tested_rows(splits)
     # For each depth, the best neuron and, when averaging, the mean of the survivors.
@@ -89,14 +114,14 @@ def grow_on_folds(rows: Rows, splits: list[Split], rules: Rules, average: bool) 
     }
     level, mean = _choose(candidates, rows, rules)
 
-    members = growths if average else growths[:1]
+    members = [-1, *range(len(splits) if average else 0)]
     networks = [
         [Network.ending_in(layers[: level + 1], mean=mean) for layers in by_member]
-        for by_member in zip(*members, strict=True)
+        for by_member in zip(*(growths[member] for member in members), strict=True)
     ]
-    shares = np.array([rows.weights[train].sum() for train in trains[: len(members)]])
+    shares = np.array([rows.weights[trains[member]].sum() for member in members])
     errors = np.column_stack([candidates[tried, mean].errors for tried in range(depth)])
-    kept = [layers[: level + 1] for layers in growths[0]]
+    kept = [layers[: level + 1] for layers in growths[-1]]
     committee = Committee(networks, shares / shares.sum())
     return Grown(committee, kept, list(errors), candidates[level, mean])
 
@@ -117,16 +142,21 @@ def _choose(candidates: dict[ReadOut, HeldOut], rows: Rows, rules: Rules) -> Rea
     return best
 
 
-def _grow_in_sample(rows: Rows, rules: Rules) -> list[list[Layer]]:
+def _grow_in_sample(
+    rows: Rows, train: np.ndarray, allowed: np.ndarray | None, rules: Rules
+) -> list[list[Layer]]:
+    if allowed is not None:
+        rows = rows.with_inputs(rows.inputs[allowed])
+    rows, places = rows.take(train), np.arange(len(rows.inputs)) if allowed is None else allowed
     # A feature that is constant here would share the intercept, and spoil the rows where it varies.
     varying = np.flatnonzero(np.ptp(rows.inputs, axis=1))
-    if rules.stacked or len(varying) in (0, len(rows.inputs)):
-        return grow(rows, rows, rules)
-    rows = rows.with_inputs(rows.inputs[varying])
-    return [
-        [replace(first, pairs=varying[first.pairs]), *rest]
-        for first, *rest in grow(rows, rows, rules)
-    ]
+    if not rules.stacked and 0 < len(varying) < len(places):
+        rows, places = rows.with_inputs(rows.inputs[varying]), places[varying]
+    is_long = len(train) > _ROWS_TO_CONDENSE * (len(places) + len(rows.targets))
+    if is_long and not (rules.search.quadratic or rules.search.absolute):
+        rows = rows.condensed()
+    grown = grow(rows, rows, rules)
+    return [[replace(first, pairs=places[first.pairs]), *rest] for first, *rest in grown]
 
 
 def _read_outs(layers: list[Layer], inputs: np.ndarray, depth: int) -> np.ndarray:

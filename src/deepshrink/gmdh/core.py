@@ -9,23 +9,27 @@ from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from deepshrink.base import Classifier, Estimator, Outcome, check_numbers
+from deepshrink.base import Classifier, Estimator, Outcome, Regressor, check_numbers
 from deepshrink.errors import InputError, check_choice, check_count, listing
 from deepshrink.gmdh import display
 from deepshrink.gmdh.committee import Grown
 from deepshrink.gmdh.growth import Rules
 from deepshrink.gmdh.pairs import Rows, Search
 from deepshrink.gmdh.sample import Sample
+from deepshrink.gmdh.shortlist import shortlists
 from deepshrink.panels import Panel
+from deepshrink.preprocessing.scaling import Scaling, fit_scaling
 from deepshrink.solvers.calibration import fit_calibration
 from deepshrink.solvers.links import output_targets, probabilities
+from deepshrink.splits import Split
 
 # The paper trains on 60% of the rows and validates on 20%: one fold of four.
 _HOLDOUT_FOLDS = 4
 _ROWS_FOR_SLOPES = 500
+_TOP_FEATURES = 500
 
 
-@dataclass(repr=False, eq=False)
+@dataclass(repr=False, eq=False, kw_only=True)
 class GMDHBase(Estimator):
     """A subclass supplies the first layer's inputs, and `_input_names`, `input_centres_` and
     `input_scales_`, which say what they stand for. A score is `slope_ * output + offsets_`.
@@ -41,6 +45,7 @@ class GMDHBase(Estimator):
     neuron: str = "linear"
     validation: str = "folds"
     average: bool = True
+    top_features: int | str | None = "auto"
     cv: Any = None
     n_jobs: int | None = None
     random_state: Any = 0
@@ -82,6 +87,8 @@ class GMDHBase(Estimator):
             )
         check_count("max_layers", self.max_layers)
         check_count("max_neurons", self.max_neurons)
+        if self.top_features not in ("auto", None):
+            check_count("top_features", self.top_features)
         search = Search(self.neuron == "quadratic", self.criterion == "mae", self.n_jobs)
         return Rules(self.selection_pressure, self.max_layers, self.max_neurons, search)
 
@@ -125,6 +132,24 @@ class GMDHBase(Estimator):
             y_val, weights = codes, by_class[codes]
         return Sample(X_val, replace(outcome, y=y_val, weights=weights, groups=None))
 
+    def _shortlists(
+        self, train: Sample, splits: list[Split], auto: bool, scaling: Scaling | None = None
+    ) -> np.ndarray | None:
+        """The columns for each split, and last for all rows; None where they all take part.
+
+        `auto` says whether `top_features="auto"` sets a limit.
+        """
+        count: Any = self.top_features
+        if count == "auto":
+            count = _TOP_FEATURES if auto else None
+        if count is None or count >= train.X.shape[1]:
+            return None
+        scaling = scaling or fit_scaling(train.X, train.outcome.weights)
+        if count >= len(scaling.columns):
+            return np.tile(scaling.columns, (len(splits) + 1, 1)) if len(scaling.columns) else None
+        targets, folds = output_targets(train.outcome.targets).T, train.outcome.fold_weights(splits)
+        return scaling.columns[shortlists(train.X, scaling, targets, folds, count)]
+
     def _rows(self, inputs: np.ndarray, outcome: Outcome) -> Rows:
         targets = (output_targets(outcome.targets).T - self.target_centre_) / self.target_scale_
         weights = outcome.weights / outcome.weights.sum()
@@ -132,7 +157,7 @@ class GMDHBase(Estimator):
 
     def _keep(self, grown: Grown, outcome: Outcome, rules: Rules) -> None:
         """Set the fitted state, for a table that holds only the inputs that were selected."""
-        self.committee_ = grown.committee.among(grown.committee.inputs)
+        self.committee_ = grown.committee.reduced(linear=not rules.search.quadratic)
         self.link_ = "clip" if outcome.n_classes else "identity"
         self.history_ = self._history(grown, rules)
         if (held := grown.held_out) is None:
@@ -166,10 +191,8 @@ class GMDHBase(Estimator):
         """How far each selected input moves the outputs: its spread times its typical slope."""
         inputs, weights = rows.inputs, rows.weights
         spreads = np.sqrt((inputs - (inputs @ weights)[:, None]) ** 2 @ weights)
-        n_rows = min(len(weights), _ROWS_FOR_SLOPES if self.neuron == "quadratic" else 1)
-        sample = inputs[:, np.linspace(0, len(weights) - 1, n_rows).astype(int)]
-        slopes = [self.committee_.slopes(sample, k) for k in range(len(self.offsets_))]
-        return spreads * np.sqrt(np.square(slopes).mean(axis=(0, 2)))
+        sample = inputs[:, :: 1 + len(weights) // _ROWS_FOR_SLOPES]
+        return spreads * np.sqrt(np.square(self.committee_.slopes(sample)).mean(axis=(0, 2)))
 
     def _output_names(self) -> list[str]:
         names = [str(name) for name in getattr(self, "classes_", ["y"])]
@@ -194,7 +217,7 @@ class GMDHBase(Estimator):
         return scores * self.target_scale_ + self.target_centre_
 
 
-@dataclass(repr=False, eq=False)
+@dataclass(repr=False, eq=False, kw_only=True)
 class GMDHClassifierBase(GMDHBase, Classifier):
     class_weight: Any = None
 
@@ -215,3 +238,9 @@ class GMDHClassifierBase(GMDHBase, Classifier):
         if self.link_ == "clip" and shares.shape[1] == 2:
             return self.classes_[(shares[:, 1] >= 0.5).astype(int)]
         return self.classes_[shares.argmax(axis=1)]
+
+
+class GMDHRegressorBase(GMDHBase, Regressor):
+    def predict(self, X: Any) -> np.ndarray:
+        """The predicted number for each row."""
+        return self._scores(X)[:, 0]

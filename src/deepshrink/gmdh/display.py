@@ -32,11 +32,10 @@ class Picture:
 
 def formula(picture: Picture, digits: int) -> str:
     """One equation for each output of linear neurons; one for each neuron if they are quadratic."""
-    layers = [layer for nets in picture.committee.networks for net in nets for layer in net.layers]
-    if any(layer.coef.shape[1] > 3 for layer in layers):
+    if (affine := picture.committee.affine) is None:
         lines = _neuron_equations(picture, digits)
     else:
-        lines = [_affine_equation(picture, k, digits) for k in range(len(picture.outputs))]
+        lines = [_affine_equation(picture, k, terms, digits) for k, terms in enumerate(affine)]
     return "\n".join(lines + _link_equations(picture))
 
 
@@ -84,11 +83,10 @@ def _link_equations(picture: Picture) -> list[str]:
     return [f"P({picture.outputs[0]}) = {value}"]
 
 
-def _affine_equation(picture: Picture, output: int, digits: int) -> str:
-    origin = np.zeros((len(picture.names), 1))
-    effects = picture.slope * picture.committee.slopes(origin, output)[:, 0]
+def _affine_equation(picture: Picture, output: int, affine: np.ndarray, digits: int) -> str:
+    effects = picture.slope * affine[1:]
     coef = effects / picture.scales
-    at_origin = picture.slope * picture.committee(origin)[output, 0] + picture.offsets[output]
+    at_origin = picture.slope * affine[0] + picture.offsets[output]
     terms = [(coef[k], picture.names[k]) for k in np.argsort(-np.abs(effects), kind="stable")]
     total = _sum(at_origin - coef @ picture.centres, terms, digits)
     return f"{_score_name(picture, output)} = {total}"
@@ -141,15 +139,13 @@ def _sum(constant: float, terms: Iterable[tuple[float, str]], digits: int) -> st
 
 
 def _diagram(picture: Picture, output: int) -> Diagram:
-    network, *others = picture.committee.networks[output]
+    network, n_others = picture.committee.networks[output][0], len(picture.committee.shares) - 1
     title = "Network" if len(picture.outputs) == 1 else f"Network for {picture.outputs[output]}"
     caption = "The inputs on the left are joined in pairs, layer by layer, into the prediction."
-    if not network.layers:
-        caption = "No pair did better than the best input alone, so it is the prediction."
-    if others:
-        caption += (
-            f" The model averages this network with {len(others)} grown on parts of the rows."
-        )
+    if len(network.layers) == picture.stacked:
+        caption = "No pair did better, so the prediction is the mean of the models on the left."
+    if n_others:
+        caption += f" The model averages this network with {n_others} grown on parts of the rows."
     return Diagram(title, caption, *_nodes_and_edges(network, picture, output))
 
 

@@ -5,20 +5,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from deepshrink.base import Regressor
 from deepshrink.errors import InputError, check_count
 from deepshrink.gmdh.committee import grow_on_folds, grow_on_holdout
-from deepshrink.gmdh.core import GMDHBase, GMDHClassifierBase
+from deepshrink.gmdh.core import GMDHBase, GMDHClassifierBase, GMDHRegressorBase
 from deepshrink.preprocessing.scaling import Scaling, column_blocks, fit_scaling
 
 # The fourth power of a value must be a finite number.
 _LARGEST_RAW = 1e50
 
 
-@dataclass(repr=False, eq=False)
+@dataclass(repr=False, eq=False, kw_only=True)
 class _GMDH(GMDHBase):
     max_reuse: int | None = 3
-    n_anchors: int | None = None
 
     def fit(
         self,
@@ -31,21 +29,27 @@ class _GMDH(GMDHBase):
         y_val: Any = None,
     ) -> Self:
         """Grow the network. Without `X_val`, it validates on folds of whole `groups`."""
-        for argument in ("max_reuse", "n_anchors"):
-            if getattr(self, argument) is not None:
-                check_count(argument, getattr(self, argument))
-        rules = replace(self._rules(), max_reuse=self.max_reuse, n_anchors=self.n_anchors)
+        if self.max_reuse is not None:
+            check_count("max_reuse", self.max_reuse)
+        rules = replace(self._rules(), max_reuse=self.max_reuse)
         train, valid = self._samples(X, y, groups, sample_weight, X_val, y_val)
         self.scaling_, self.shifts_ = self._fit_inputs(train.X, train.outcome.weights)
+        splits = train.splits() if valid is None else []
+        # One validation set is the paper's recipe, and correlations do not show an interaction.
+        auto = valid is None and not rules.search.quadratic
+        allowed = self._shortlists(train, splits, auto, self.scaling_)
+        if allowed is not None:
+            self._keep_inputs(np.isin(self.scaling_.columns, allowed))
+            allowed = np.searchsorted(self.scaling_.columns, allowed)
         rows = self._rows(self._inputs(train.X), train.outcome)
         if valid is None:
-            grown = grow_on_folds(rows, train.splits(), rules, self.average)
+            grown = grow_on_folds(rows, splits, rules, self.average, allowed)
         else:
             grown = grow_on_holdout(rows, self._rows(self._inputs(valid.X), valid.outcome), rules)
         self._keep(grown, train.outcome, rules)
 
         used = grown.committee.inputs
-        self.scaling_, self.shifts_ = self.scaling_.subset(used), self.shifts_[used]
+        self._keep_inputs(used)
         self.input_centres_ = self.scaling_.centres - self.shifts_
         self.input_scales_ = self.scaling_.scales
         self.effects_ = self._effects(rows.with_inputs(rows.inputs[used]))
@@ -82,13 +86,16 @@ class _GMDH(GMDHBase):
                 )
         return Scaling(np.arange(len(means)), means, np.ones(len(means))), means
 
+    def _keep_inputs(self, kept: np.ndarray) -> None:
+        self.scaling_, self.shifts_ = self.scaling_.subset(kept), self.shifts_[kept]
+
     def _inputs(self, X: Any) -> np.ndarray:
         inputs = self.scaling_(X).T
         inputs += self.shifts_[:, None]
         return inputs
 
 
-@dataclass(repr=False, eq=False)
+@dataclass(repr=False, eq=False, kw_only=True)
 class GMDHClassifier(_GMDH, GMDHClassifierBase):
     """A network that builds itself from pairs of features, and so selects them (Dag et al. 2019).
 
@@ -143,8 +150,8 @@ class GMDHClassifier(_GMDH, GMDHClassifierBase):
     """
 
 
-@dataclass(repr=False, eq=False)
-class GMDHRegressor(_GMDH, Regressor):
+@dataclass(repr=False, eq=False, kw_only=True)
+class GMDHRegressor(_GMDH, GMDHRegressorBase):
     """GMDH for a numeric outcome, with the arguments of `GMDHClassifier` but `class_weight`.
 
     Examples
@@ -153,6 +160,3 @@ class GMDHRegressor(_GMDH, Regressor):
     >>> print(GMDHRegressor().fit(X, 1 + 2 * X[:, 7] - 3 * X[:, 30]).formula())
     y = 1 - 3 * x30 + 2 * x7
     """
-
-    def predict(self, X: Any) -> np.ndarray:
-        return self._scores(X)[:, 0]

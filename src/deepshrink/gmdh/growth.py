@@ -25,7 +25,6 @@ class Rules:
     search: Search
     stacked: bool = False
     max_reuse: int | None = None
-    n_anchors: int | None = None
 
     def threshold(self, least: float, greatest: float) -> float:
         return self.pressure * least + (1 - self.pressure) * greatest
@@ -59,30 +58,16 @@ def _base_layer(valid: Rows, output: int, rules: Rules) -> Layer:
 def _first_layers(train: Rows, valid: Rows, rules: Rules) -> list[Layer]:
     """All outputs share one pass over the Gram matrices."""
     n_inputs = len(train.inputs)
-    n_left = min(rules.n_anchors or n_inputs, n_inputs)
-    order = np.arange(n_inputs) if n_left == n_inputs else _strongest_first(train)
+    order = np.arange(max(n_inputs, 2)) % n_inputs  # a lone feature is paired with itself
     if n_inputs == 1:
-        order = np.zeros(2, dtype=int)  # a lone feature is paired with itself
-    if n_inputs == 1 or n_left < n_inputs:
         train, valid = _feed(train, valid, lambda inputs: inputs[order])
     n_best = max(rules.max_neurons, _POOL if rules.max_reuse else 0)
-    n_candidates = max(1, _n_pairs(n_inputs) - _n_pairs(n_inputs - n_left))
-    rankings = rank_pairs(train, valid, rules.search, n_best, n_left)
+    rankings = rank_pairs(train, valid, rules.search, n_best)
     layers = [
-        _select(ranking, n_candidates, target, rules)
+        _select(ranking, _n_pairs(len(order)), target, rules)
         for ranking, target in zip(rankings, train.targets, strict=True)
     ]
     return [replace(layer, pairs=order[layer.pairs]) for layer in layers]
-
-
-def _strongest_first(train: Rows) -> np.ndarray:
-    """Inputs in order of their largest correlation with an output."""
-    inputs, weights = train.inputs, train.weights
-    targets = train.targets - (train.targets @ weights)[:, None]
-    variances = np.einsum("ir,ir,r->i", inputs, inputs, weights) - (inputs @ weights) ** 2
-    spreads = np.outer(variances, targets**2 @ weights)
-    explained = (inputs @ (targets * weights).T) ** 2 / np.where(spreads > 0, spreads, np.inf)
-    return np.argsort(-explained.max(axis=1), kind="stable")
 
 
 def _deepen(first: Layer, train: Rows, valid: Rows, output: int, rules: Rules) -> list[Layer]:

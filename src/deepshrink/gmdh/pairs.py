@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import effective_n_jobs
 
+from deepshrink.compiled import in_threads
 from deepshrink.gmdh.pair_kernels import (
     MIXED_POWERS,
     TERMS,
@@ -33,6 +34,19 @@ class Rows:
         weights = self.weights[rows]
         inputs, targets = self.inputs.take(rows, axis=1), self.targets.take(rows, axis=1)
         return Rows(inputs, targets, weights / weights.sum())
+
+    def condensed(self) -> "Rows":
+        """A few rows with the same means and covariances, which are all that least squares sees."""
+        centred = np.vstack([self.inputs, self.targets])
+        means = centred @ self.weights
+        centred -= means[:, None]
+        centred *= np.sqrt(self.weights)
+        covariances = centred @ centred.T
+        spreads = np.sqrt(np.maximum(covariances.diagonal(), 1e-300))[:, None]
+        values, vectors = np.linalg.eigh(covariances / spreads / spreads.T)
+        steps = spreads * vectors * np.sqrt(len(means) * values.clip(0))
+        inputs, targets = np.split(means[:, None] + np.hstack([steps, -steps]), [len(self.inputs)])
+        return Rows(inputs, targets, np.full(2 * len(means), 0.5 / len(means)))
 
     def with_inputs(self, inputs: np.ndarray, output: int | None = None) -> "Rows":
         """The same rows with other inputs, and perhaps with one output only."""
@@ -66,23 +80,17 @@ class Ranking:
         return Ranking(Neurons(scores[kept], pairs[kept], coef[kept]), max(self.worst, worst))
 
 
-def rank_pairs(
-    train: Rows, valid: Rows, search: Search, n_best: int, n_left: int | None = None
-) -> list[Ranking]:
-    """For each output, the neurons fitted on `train` that score best on `valid`, which may be it.
-
-    With `n_left`, only the pairs that hold one of the first `n_left` inputs compete.
-    """
+def rank_pairs(train: Rows, valid: Rows, search: Search, n_best: int) -> list[Ranking]:
+    """For each output, the neurons fitted on `train` that score best on `valid`, perhaps itself."""
     parts = [train] if valid is train or search.absolute else [train, valid]
     sources = [_MomentSource(rows, search.quadratic) for rows in parts]
-    end = min(len(train.inputs) - 1, n_left or len(train.inputs))
+    end = len(train.inputs) - 1
     stripes = [slice(top, min(top + _BLOCK_HEIGHT, end)) for top in range(0, end, _BLOCK_HEIGHT)]
     n_threads = min(effective_n_jobs(search.n_jobs), len(stripes))
-    if n_threads == 1:
-        return _rank_stripes(stripes, sources, valid, search, n_best)
-    rankings, *others = Parallel(n_threads, require="sharedmem")(
-        delayed(_rank_stripes)(stripes[thread::n_threads], sources, valid, search, n_best)
-        for thread in range(n_threads)
+    rankings, *others = in_threads(
+        lambda thread: _rank_stripes(stripes[thread::n_threads], sources, valid, search, n_best),
+        range(n_threads),
+        n_threads,
     )
     for share in others:
         for k, other in enumerate(share):
