@@ -70,7 +70,9 @@ def simulate(n_rows, n_features, folder, *, is_sparse=False, n_classes=2):
     """Ten features carry the outcome, with an interaction and noise. Sparse is 2% filled."""
     rng = np.random.default_rng(0)
     X = head = rng.standard_normal((n_rows, 10 if is_sparse else n_features), dtype=np.float32)
-    counts = np.exp(X + 0.5).astype(np.int32)
+    counts = np.exp(
+        X + rng.normal(0, 1.5, X.shape[1]).astype(np.float32) + (np.arange(X.shape[1]) < 10)
+    ).astype(np.int32)
     if is_sparse:
         rest = sparse.random_array((n_rows, n_features - 10), density=0.02, rng=rng, format="csr")
         counts = sparse.hstack([counts, (20 * rest).ceil()], "csr", dtype=np.int32)

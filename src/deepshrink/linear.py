@@ -33,7 +33,7 @@ class _ElasticNet(Estimator):
         scaling = fit_scaling(X, outcome.weights)
         self.target_scale_ = outcome.scale
         problem = LinearProblem(
-            scaling(X, np.float32),
+            scaling.sparse(X, np.float32),
             output_targets(outcome.targets) / self.target_scale_,
             outcome.weights,
             classifying=bool(outcome.n_classes),
@@ -71,7 +71,7 @@ class _ElasticNet(Estimator):
 
     def _scores(self, X: Any) -> np.ndarray:
         X = check_numbers(self, X, fitting=False)
-        return self.fit_.scores(self.scaling_(X)) * self.target_scale_
+        return self.fit_.scores(self.scaling_.sparse(X)) * self.target_scale_
 
 
 class ElasticNetClassifier(_ElasticNet, Classifier):

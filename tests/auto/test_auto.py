@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from deepshrink import AutoClassifier, AutoRegressor, InputError, Splitter, simulate_microbiome
@@ -139,3 +140,23 @@ def test_constant_features_give_the_class_shares():
 def test_a_bad_argument_is_named(settings):
     with pytest.raises(InputError, match=next(iter(settings))):
         AutoClassifier(**{"models": "linear"} | settings).fit(np.eye(20), np.arange(20) % 2)
+
+
+@pytest.mark.parametrize("member", ["forest", "ridge"])
+def test_a_very_wide_table_is_shortlisted_inside_the_folds(member):
+    random = np.random.default_rng(0)
+    X, noise = random.normal(size=(160, 10_500)).astype(np.float32), random.normal(size=80)
+    model = AutoRegressor([member], cv=2).fit(X[:80], X[:80, 9000])
+    assert model.feature_importances_.argmax() == 9000
+    assert model.score(X[80:], X[80:, 9000]) > 0.3
+    assert (
+        AutoRegressor([member], cv=2).fit(X[:80], noise).members_.loss.iloc[0] > 0.9 * noise.var()
+    )
+
+
+def test_a_mostly_empty_table_gives_the_dense_tables_predictions():
+    random = np.random.default_rng(0)
+    X = sparse.csr_array(random.normal(size=(90, 200)) * (random.random((90, 200)) < 0.05))
+    y, options = X[:, :20].sum(axis=1), {"models": ["linear", "ridge", "kernel"], "kind": "plain"}
+    expected = AutoRegressor(**options).fit(X.toarray(), y).predict(X.toarray())
+    np.testing.assert_allclose(AutoRegressor(**options).fit(X, y).predict(X), expected, atol=2e-3)

@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.optimize import minimize
+from scipy.signal import savgol_filter
+from scipy.stats import rankdata
 from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.linear_model import Ridge
 
-from deepshrink.auto import blend, sample_space
+from deepshrink.auto import blend, sample_space, views
 from deepshrink.auto.conformal import Misses
 from deepshrink.base import Outcome
 from deepshrink.trees.boosting import boost
@@ -59,9 +62,28 @@ def test_boosting_matches_scikit_learns_on_the_training_rows():
     y, rows = (y - y.mean()) / y.std(), np.arange(200)
     settings = TreeSettings(None, bootstrap=False, max_depth=2)
     model = boost(
-        rank_columns(X), Outcome(y, 0, np.ones(200), None, 0), [(rows, rows)], settings, 0.3, 12
+        [rank_columns(X)] * 2,
+        Outcome(y, 0, np.ones(200), None, 0),
+        [(rows, rows)],
+        settings,
+        0.3,
+        12,
     )[-1]
     peer = GradientBoostingRegressor(learning_rate=0.3, n_estimators=12, max_depth=2).fit(X, y)
     assert model.forests[0].predict(X)[:, 0] + model.start == pytest.approx(
         peer.predict(X), abs=1e-4
     )
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_row_ranks_match_scipy_with_ties_negatives_and_gaps(layout):
+    X = RANDOM.integers(-2, 4, (6, 30)).astype(float)
+    X[RANDOM.random(X.shape) < 0.1] = np.nan
+    expected = rankdata(X, axis=1, nan_policy="omit") / (~np.isnan(X)).sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(views._ranks(layout(X)), expected, rtol=1e-6)
+
+
+def test_slopes_match_savitzky_and_golay():
+    X = RANDOM.normal(size=(3, 40))
+    expected = savgol_filter(X, 9, 2, deriv=1, axis=1, mode="nearest") / X.std(axis=1)[:, None]
+    np.testing.assert_allclose(views._slopes(X), expected, atol=1e-12)

@@ -281,10 +281,12 @@ class AutoClassifier(_Auto, Classifier):
         )
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Calibrated probabilities, as rows by `classes_`."""
         viewed = self._viewed(X)
         return self._outputs(self.blends_[-1], viewed)
 
     def predict(self, X: Any) -> np.ndarray:
+        """The class whose probability is the greatest multiple of its threshold."""
         chosen = (self.predict_proba(X) / self.thresholds_).argmax(axis=1)
         return self.classes_[chosen]
 
@@ -340,6 +342,7 @@ class AutoRegressor(_Auto, Regressor):
     """
 
     def predict(self, X: Any) -> np.ndarray:
+        """The expected outcome of each row."""
         viewed = self._viewed(X)
         return self._outputs(self.blends_[-1], viewed)[:, 0]
 

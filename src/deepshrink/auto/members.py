@@ -7,8 +7,17 @@ from numbers import Integral
 
 import numpy as np
 
-from deepshrink.auto.parts import Bench, EstimatorPart, ForestPart, LinearPart, NetPart, Part, Trial
+from deepshrink.auto.parts import (
+    Bench,
+    EstimatorPart,
+    LinearPart,
+    NetPart,
+    Part,
+    Trial,
+    one_setting,
+)
 from deepshrink.auto.sample_space import try_kernel, try_ridge, try_views
+from deepshrink.auto.tree_members import try_boosting, try_forest
 from deepshrink.catalog import FAMILIES, Family
 from deepshrink.devices import send
 from deepshrink.errors import InputError
@@ -20,13 +29,10 @@ from deepshrink.nets.training import is_wide
 from deepshrink.solvers.linear_path import LinearFit, LinearProblem
 from deepshrink.solvers.penalties import Penalty
 from deepshrink.splits import held_out_scores
-from deepshrink.trees.boosting import boost
-from deepshrink.trees.engine import RankedTable, TreeSettings, grow_forest, rank_columns
 
 _MOST_ROWS_FOR_RIDGE = 5000
 _MOST_ROWS_FOR_KERNEL = 1200
 _MOST_CELLS_FOR_KERNEL = 2 * 10**7  # its model keeps the table
-_MANY_ROWS = 5000
 _FEWEST_ROWS_TO_BOOST = 500  # on a wide table; with fewer, it only adds noise to the blend
 
 
@@ -84,36 +90,6 @@ def try_linear(bench: Bench) -> Trial:
     )
 
 
-def try_forest(bench: Bench, random_cuts: bool = True) -> Trial:
-    table, outcome = _ranked(bench), bench.outcome
-    n_rows, n_columns = table.X.shape
-    settings = TreeSettings(
-        min(max(n_columns // (2 if random_cuts else 3), 1), int(3 * np.sqrt(n_columns))),
-        random_cuts=random_cuts,
-        bootstrap=not random_cuts,
-        min_samples_split=max(3 if random_cuts else 5, n_rows // 1000),
-    )
-    n_trees = 60 if n_rows < _MANY_ROWS else 30
-    y = outcome.y if outcome.n_classes else bench.targets[:, 0]
-    parts = []
-    for fold, weights in enumerate(bench.folds):
-        own = replace(outcome, y=y, weights=weights, seed=outcome.seed + fold)
-        grown = grow_forest(table, own, settings, n_trees * (2 if fold == len(bench.splits) else 1))
-        parts.append(ForestPart([grown.forest], np.zeros(1), 1.0))
-    return _one_setting(bench, parts, bench.credit("trees", grown.gains()))
-
-
-def try_boosting(bench: Bench) -> Trial:
-    table = _ranked(bench)
-    n_rows, n_columns = table.X.shape
-    depth, rate, n_rounds = (3, 0.2, 80) if is_wide(n_rows, n_columns) else (6, 0.1, 300)
-    tried = min(max(n_columns // 2, 1), 100)
-    settings = TreeSettings(tried, bootstrap=False, max_depth=depth, min_samples_leaf=10)
-    models = boost(table, bench.outcome, bench.splits, settings, rate, n_rounds)
-    parts = [ForestPart(model.forests, model.start, 1.0) for model in models]
-    return _one_setting(bench, parts, bench.credit("trees", models[-1].gains))
-
-
 def try_family(family: Family, bench: Bench) -> Trial:
     """Any family, fitted afresh to each fold."""
     outcome, view = bench.outcome, "trees" if family.view == "trees" else "main"
@@ -130,25 +106,9 @@ def try_family(family: Family, bench: Bench) -> Trial:
         if hasattr(estimator, "device"):
             estimator.set_params(device=bench.device)
         groups = None if outcome.groups is None else outcome.groups[rows]
-        estimator.fit(bench.viewed[view][rows], y[rows], groups, weights[rows])
+        estimator.fit(bench.viewed.plain(view)[rows], y[rows], groups, weights[rows])
         parts.append(EstimatorPart(estimator, view, outcome.n_classes, 1.0))
-    return _one_setting(bench, parts, bench.credit(view, estimator.feature_importances_))
-
-
-def _ranked(bench: Bench) -> RankedTable:
-    categorical = bench.viewed.views.encoding.categorical
-    return bench.once("ranks", lambda: rank_columns(bench.viewed["trees"], categorical))
-
-
-def _one_setting(
-    bench: Bench, parts: list[ForestPart] | list[EstimatorPart], importances: np.ndarray
-) -> Trial:
-    scores = [part.scores(bench.viewed) for part in parts[:-1]]
-    return Trial(
-        held_out_scores(scores, bench.splits)[None],
-        lambda fold, factors: [replace(parts[fold], factor=float(factors[0]))],
-        lambda factors: importances,
-    )
+    return one_setting(bench, parts, bench.credit(view, estimator.feature_importances_))
 
 
 def _is_narrow(bench: Bench) -> bool:

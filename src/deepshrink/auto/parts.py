@@ -1,7 +1,7 @@
 """The fitted pieces whose scores add up to a blend's, and the trial that each member hands in."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,10 @@ import numpy as np
 from deepshrink.auto.views import Viewed
 from deepshrink.base import Outcome
 from deepshrink.nets.network import Stack
+from deepshrink.preprocessing.scaling import as_dense
 from deepshrink.solvers.linear_path import LinearFit
 from deepshrink.solvers.links import output_targets
-from deepshrink.splits import Split
+from deepshrink.splits import Split, held_out_scores
 from deepshrink.trees.engine import Forest
 
 
@@ -36,7 +37,7 @@ class KernelPart:
     intercepts: np.ndarray
 
     def scores(self, viewed: Viewed) -> np.ndarray:
-        X = viewed["main"]
+        X = as_dense(viewed["main"])
         weighted = X * self.relevance
         distances = (weighted * X).sum(axis=1)[:, None] + self.squares - 2 * weighted @ self.rows.T
         return np.exp(-distances / self.width) @ self.duals + self.intercepts
@@ -48,7 +49,7 @@ class NetPart:
     columns: np.ndarray
 
     def scores(self, viewed: Viewed) -> np.ndarray:
-        return self.network.forward(viewed["main"][:, self.columns].T)[-1][0].T
+        return self.network.forward(as_dense(viewed["main"][:, self.columns]).T)[-1][0].T
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class EstimatorPart:
     factor: float
 
     def scores(self, viewed: Viewed) -> np.ndarray:
-        X = viewed[self.view]
+        X = viewed.plain(self.view)
         if not self.n_classes:
             return self.factor * self.estimator.predict(X)[:, None]
         shares = np.zeros((X.shape[0], self.n_classes))
@@ -113,7 +114,31 @@ class Bench:
             self._shared[key] = compute()
         return self._shared[key]
 
+    def covariances(self, view: str, fold: int) -> np.ndarray:
+        """The size of each column's covariance with the outcome in a fold, over the greatest."""
+
+        def of_every_fold() -> np.ndarray:
+            means = self.folds @ self.targets / self.folds.sum(axis=1, keepdims=True)
+            centred = self.folds[:, None] * (self.targets - means[:, None]).mT
+            products = np.vstack(centred, dtype=np.float32) @ self.viewed[view]
+            sizes = np.linalg.norm(products.reshape(*centred.shape[:2], -1), axis=1)
+            return sizes / sizes.max(axis=1, keepdims=True, initial=1e-30)
+
+        return self.once(("covariances", view), of_every_fold)[fold]
+
     def credit(self, view: str, importances: np.ndarray) -> np.ndarray:
         """A view's importances, as those of the raw table's columns."""
         n_features = self.viewed.columns.shape[1]
         return np.bincount(self.viewed.views.sources(view), importances, n_features).astype(float)
+
+
+def one_setting(
+    bench: Bench, parts: list[ForestPart] | list[EstimatorPart], importances: np.ndarray
+) -> Trial:
+    """The trial of a member that has nothing to tune, from its part for each fold."""
+    scores = [part.scores(bench.viewed) for part in parts[:-1]]
+    return Trial(
+        held_out_scores(scores, bench.splits)[None],
+        lambda fold, factors: [replace(parts[fold], factor=float(factors[0]))],
+        lambda factors: importances,
+    )

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from deepshrink.auto.parts import Bench, KernelPart, LinearPart, Part, Trial
+from deepshrink.preprocessing.scaling import as_dense
 from deepshrink.solvers.linear_path import LinearFit
 from deepshrink.splits import held_out_scores
 
@@ -17,6 +18,7 @@ _RIDGES = np.geomspace(1e-4, 3, 7)  # times the kernel's mean eigenvalue
 _LINEAR_POWERS = (0, 2, 6)
 _KERNEL_POWERS = (0, 2)
 _MOST_ROWS_TO_WEIGH = 1000
+_MOST_WEIGHED = 10_000
 _BLOCK_FEATURES = 4096
 
 
@@ -75,7 +77,7 @@ def _try(bench: Bench, kernels: list[tuple[str, int]], gaussian: bool) -> Trial:
                 width = _width(gram, bench.folds[fold])
                 parts.append(
                     KernelPart(
-                        bench.viewed[view],
+                        bench.once("rows", lambda: as_dense(bench.viewed["main"])),
                         gram.diagonal().copy(),
                         relevance,
                         width,
@@ -109,29 +111,33 @@ def _try(bench: Bench, kernels: list[tuple[str, int]], gaussian: bool) -> Trial:
 
 
 def _relevance(bench: Bench, view: str, power: int, fold: int) -> np.ndarray:
-    X, weights = bench.viewed[view], bench.folds[fold]
+    """In a very wide table, all but the most relevant features share their mean weight."""
     if not power:
-        return np.ones(X.shape[1], dtype=np.float32)
-
-    def covariances() -> np.ndarray:
-        centred = bench.targets - np.average(bench.targets, axis=0, weights=weights)
-        sizes = np.linalg.norm(X.T @ (weights[:, None] * centred).astype(np.float32), axis=1)
-        return sizes / (sizes.max(initial=0) or 1)
-
-    return bench.once(("covariances", view, fold), covariances) ** power
+        return np.ones(bench.viewed[view].shape[1], dtype=np.float32)
+    relevance = bench.covariances(view, fold) ** power
+    if len(relevance) > _MOST_WEIGHED:
+        rest = np.argpartition(relevance, -_MOST_WEIGHED)[:-_MOST_WEIGHED]
+        relevance[rest] = relevance[rest].mean()
+    return relevance
 
 
 def _gram(bench: Bench, view: str, power: int, fold: int) -> np.ndarray:
-    def compute() -> np.ndarray:
-        X, roots = bench.viewed[view], np.sqrt(_relevance(bench, view, power, fold))
-        gram = np.zeros((len(X), len(X)))
-        for start in range(0, X.shape[1], _BLOCK_FEATURES):
-            columns = slice(start, start + _BLOCK_FEATURES)
-            block = X[:, columns] * roots[columns]
+    X = bench.viewed[view]
+
+    def weighted() -> np.ndarray:
+        relevance = _relevance(bench, view, power, fold)
+        least = relevance.min(initial=1)
+        gram, above = least * _gram(bench, view, 0, fold), np.flatnonzero(relevance > least)
+        for start in range(0, len(above), _BLOCK_FEATURES):
+            columns = above[start : start + _BLOCK_FEATURES]
+            block = as_dense(X[:, columns])
+            block *= np.sqrt(relevance[columns] - least)
             gram += block @ block.T
         return gram
 
-    return bench.once(("gram", view, power, fold if power else None), compute)
+    if power:
+        return bench.once(("gram", view, power, fold), weighted)
+    return bench.once(("gram", view), lambda: (X @ X.T).astype(np.float64))
 
 
 def _distances(gram: np.ndarray) -> np.ndarray:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.signal import savgol_filter
-from scipy.stats import rankdata
+from scipy import sparse
+from scipy.ndimage import correlate1d
 
 from deepshrink.preprocessing.columns import Columns
+from deepshrink.preprocessing.compositional import row_blocks
 from deepshrink.preprocessing.kinds import recognise_kind, recognise_measurements, sample_columns
 from deepshrink.preprocessing.preparation import Preparation, arrange, centre_rows, fit_preparation
 from deepshrink.preprocessing.scaling import CLIP, Scaling, as_dense, fit_scaling
@@ -23,7 +24,7 @@ OTHER_VIEWS = {
     "spectra": ("unscaled", "differences"),
     "plain": (),
 }
-_SMOOTHING_WINDOW = 9
+_WINDOW = np.arange(-4, 5)  # the channels that a spectrum's slope is fitted to
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,12 @@ class Viewed:
                     self.views.encoding(table) if isinstance(table, pd.DataFrame) else table
                 )
             else:
-                self.made[view] = self.views.scalings[view](self.unscaled(view), self.dtype)
+                self.made[view] = self.views.scalings[view].sparse(self.unscaled(view), self.dtype)
         return self.made[view]
+
+    def plain(self, view: str) -> Any:
+        """As any estimator takes it."""
+        return self[view] if view == "trees" else as_dense(self[view])
 
     def learn(self, view: str, weights: np.ndarray) -> None:
         table = self.unscaled(view)
@@ -73,37 +78,28 @@ class Viewed:
             typical = np.sqrt(np.mean(scaling.scales**2))
             scaling = replace(scaling, scales=np.full_like(scaling.scales, typical), limit=np.inf)
         self.views.scalings[view] = scaling
-        self.made[view] = scaling(table, self.dtype)
+        self.made[view] = scaling.sparse(table, self.dtype)
 
     def unscaled(self, view: str) -> Any:
         if view in ("main", "unscaled"):
-            return self._logged
-        composition = self.views.numbers.composition
-        numbers = self.columns.numbers
-        values = as_dense(composition.shares(numbers) if composition else numbers)
+            return self.logged
+        composition, values = self.views.numbers.composition, self.columns.numbers
+        if composition:
+            shares_only = len(self.views.trees.sources) == composition.kept.sum()
+            values = self["trees"] if shares_only else composition.shares(values)
         if view == "presence":
-            return np.sign(values)
-        if view == "ranks":
-            ranks = rankdata(values, axis=1, nan_policy="omit").astype(np.float32)
-            return ranks / (~np.isnan(values)).sum(axis=1, keepdims=True).clip(min=1)
-        # Slopes along a spectrum, over its own spread, are free of baseline and of scatter.
-        values = (
-            pd.DataFrame(values, dtype=float)
-            .interpolate(axis=1, limit_direction="both")
-            .fillna(0)
-            .to_numpy()
-        )
-        slopes = savgol_filter(values, _SMOOTHING_WINDOW, 2, deriv=1, axis=1, mode="nearest")
-        return slopes / np.maximum(values.std(axis=1, keepdims=True), 1e-300)
+            return values.sign() if sparse.issparse(values) else np.sign(values)
+        return _ranks(values) if view == "ranks" else _slopes(as_dense(values))
 
     @cached_property
-    def _logged(self) -> Any:
+    def logged(self) -> Any:
         table = self.views.numbers(self.columns)
         if self.views.kind != "intensities":
             return table
-        table = as_dense(table).astype(np.float32)
+        table = as_dense(table.astype(np.float32))
         logs = table[:, : self.columns.numbers.shape[1]]
-        np.arcsinh(logs / np.float32(self.views.noise_floor), out=logs)
+        logs /= np.float32(self.views.noise_floor)
+        np.arcsinh(logs, out=logs)
         centre_rows(logs)
         return table
 
@@ -120,7 +116,32 @@ def fit_views(
     viewed = Viewed(views, columns, np.float32)
     for view in ("main", *(OTHER_VIEWS[kind] if with_others else ())):
         viewed.learn(view, weights)
+    del viewed.logged  # as large as the table, and no longer needed
     return viewed
+
+
+def _ranks(values: Any) -> np.ndarray:
+    """Within each row, over its number of known values. Ties share their mean rank."""
+    ranks = np.empty(values.shape, dtype=np.float32)
+    for rows, block in row_blocks(values):
+        for row, out in zip(block, ranks[rows], strict=True):
+            # Zeros are often most of a row, so they are counted instead of sorted.
+            others = np.flatnonzero(row != 0)
+            levels, codes, counts = np.unique(row[others], return_inverse=True, return_counts=True)
+            n_zeros, n_known = len(row) - len(others), max(np.count_nonzero(row == row), 1)
+            middles = counts.cumsum() - (counts - 1) / 2 + n_zeros * (levels > 0)
+            out[:] = (counts[levels < 0].sum() + (n_zeros + 1) / 2) / n_known
+            out[others] = np.where(np.isnan(levels), np.nan, middles / n_known)[codes]
+    return ranks
+
+
+def _slopes(values: np.ndarray) -> np.ndarray:
+    """Slopes along a spectrum, over its own spread, are free of baseline and of scatter."""
+    if np.isnan(values := values.astype(float)).any():
+        filled = pd.DataFrame(values).interpolate(axis=1, limit_direction="both")
+        values = filled.fillna(0).to_numpy()
+    slopes = correlate1d(values, _WINDOW / (_WINDOW @ _WINDOW), axis=1, mode="nearest")
+    return slopes / np.maximum(values.std(axis=1, keepdims=True), 1e-300)
 
 
 def _noise_floor(numbers: Any) -> float:

@@ -62,6 +62,14 @@ def stored_values(numbers: Any) -> np.ndarray:
     return numbers.data if sparse.issparse(numbers) else numbers
 
 
+def nan_as_zero(numbers: Any) -> Any:
+    """Copied only if there is any."""
+    if numbers.dtype.kind == "f" and np.isnan(stored_values(numbers)).any():
+        numbers = numbers.copy()
+        np.nan_to_num(stored_values(numbers), copy=False)
+    return numbers
+
+
 def _find_text(frame: pd.DataFrame) -> np.ndarray:
     is_text = np.array([dtype.kind not in "iufb" for dtype in frame.dtypes.to_numpy()], dtype=bool)
     for position in np.flatnonzero(is_text):

@@ -119,7 +119,7 @@ class ZeroReplacer(OneToOneFeatureMixin, TransformerMixin, _Compositional):
         X = self._check_parts(X, fitting=True)
         self.least_, rarest, are_counts = np.full(X.shape[1], np.inf), [], True
         total_counts, total_shares = np.zeros((2, X.shape[1]))
-        for _, block in _row_blocks(X):
+        for _, block in row_blocks(X):
             are_counts = are_counts and (X.dtype.kind != "f" or (block == block.round()).all())
             total_counts += block.sum(axis=0)
             shares = closure(block)
@@ -199,7 +199,7 @@ class CLR(OneToOneFeatureMixin, TransformerMixin, _Compositional):
         return logs
 
 
-def _row_blocks(X: Any) -> Iterator[tuple[slice, np.ndarray]]:
+def row_blocks(X: Any) -> Iterator[tuple[slice, np.ndarray]]:
     """Dense float64 rows, few enough to stay in the cache."""
     height = max(1, _BLOCK_CELLS // X.shape[1])
     for start in range(0, X.shape[0], height):
@@ -209,7 +209,7 @@ def _row_blocks(X: Any) -> Iterator[tuple[slice, np.ndarray]]:
 
 def _by_rows(X: Any, work: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     result = np.empty(X.shape)
-    for rows, block in _row_blocks(X):
+    for rows, block in row_blocks(X):
         result[rows] = work(block)
     return result
 

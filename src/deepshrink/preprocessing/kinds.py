@@ -3,7 +3,9 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from deepshrink.preprocessing.columns import nan_as_zero
 from deepshrink.preprocessing.scaling import as_dense, column_blocks
 
 KINDS = ("counts", "proportions", "other")
@@ -20,18 +22,13 @@ def recognise_kind(numbers: Any) -> str:
     parts = find_parts(numbers)
     if not numbers.shape[0] or len(parts) < max(_FEWEST_PARTS, _NEARLY_ALL * numbers.shape[1]):
         return "other"
-    totals, zeros, top, whole = np.zeros(numbers.shape[0]), 0, 0.0, True
-    means = np.zeros(len(parts))
-    for place, block in column_blocks(numbers, parts):
-        zeros += int((block == 0).sum())
-        block[np.isnan(block)] = 0
-        totals += block.sum(axis=1)
-        means[place] = block.mean(axis=0)
-        top, whole = max(top, block.max()), whole and np.array_equal(block, block.round())
+    filled = nan_as_zero(numbers if len(parts) == numbers.shape[1] else numbers[:, parts])
+    totals, means = (filled.sum(axis=axis, dtype=np.float64) for axis in (1, 0))
+    zeros = len(totals) * len(parts) - (numbers != 0).sum(axis=0)[parts].sum()
     # Abundances, unlike measurements, have absent parts and a few that dwarf the rest.
     abundances = zeros > 0.01 * len(totals) * len(parts) and means.mean() > 1.3 * np.median(means)
-    if whole:
-        return "counts" if abundances and top >= _LEAST_TOP_COUNT else "other"
+    if _are_whole(filled).all():
+        return "counts" if abundances and filled.max() >= _LEAST_TOP_COUNT else "other"
     low, high = np.quantile(totals, [0.05, 0.95])
     closed = high - low <= 0.01 * high
     filtered = abundances and any(0.05 * one < high <= 1.001 * one for one in (1, 100))
@@ -70,9 +67,21 @@ def sample_columns(numbers: Any, shift: int = 0) -> np.ndarray:
 
 def find_parts(numbers: Any) -> np.ndarray:
     """The columns that can be parts of a whole: never negative, and whole if nearly all are."""
-    usable, whole = np.ones((2, numbers.shape[1]), dtype=bool)
-    for place, block in column_blocks(numbers):
-        usable[place] = ~(block < 0).any(axis=0)
-        whole[place] = ~(block != block.round()).any(axis=0, where=~np.isnan(block))
-    counted = usable & whole
+    usable = (numbers < 0).sum(axis=0) == 0
+    if not usable.any():
+        return np.flatnonzero(usable)
+    counted = usable & _are_whole(numbers)
     return np.flatnonzero(counted if counted.sum() >= _NEARLY_ALL * usable.sum() else usable)
+
+
+def _are_whole(numbers: Any) -> np.ndarray:
+    """For each column, ignoring NaN."""
+    whole = np.ones(numbers.shape[1], dtype=bool)
+    if numbers.dtype.kind != "f":
+        return whole
+    if sparse.issparse(numbers):
+        whole[numbers.indices[numbers.data > np.floor(numbers.data)]] = False
+        return whole
+    for place, block in column_blocks(numbers):
+        whole[place] = ~(block > np.floor(block)).any(axis=0)
+    return whole

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from deepshrink.catalog import View
 from deepshrink.errors import InputError
-from deepshrink.preprocessing.columns import Columns, stored_values
+from deepshrink.preprocessing.columns import Columns, nan_as_zero, stored_values
 from deepshrink.preprocessing.compositional import CLR, PrevalenceFilter, ZeroReplacer
 from deepshrink.preprocessing.kinds import find_parts
 from deepshrink.preprocessing.scaling import as_dense
@@ -19,6 +19,7 @@ _MOST_LEVELS = 100
 # Whole numbers that stand beside counts without being counts.
 _CLINICAL = re.compile(r"(host.)?(age|sex|gender|bmi|weight|height|smok\w+)([ _(].*)?", re.I)
 _PSEUDO_COUNT_PERCENTILE = 5
+_MOST_CELLS_FOR_PSEUDO_COUNT = 10**7  # beyond, evenly spaced rows stand for all
 
 
 @dataclass(frozen=True)
@@ -33,26 +34,29 @@ class Composition:
     def shares(self, numbers: Any) -> Any:
         """Sparse stays sparse, and missing stays missing."""
         parts = self._parts(numbers)
-        known = parts.copy()
-        np.nan_to_num(stored_values(known), copy=False)
-        totals = np.asarray(known.sum(axis=1, dtype=np.float64)).reshape(-1, 1)
-        shares = parts[:, self.kept] * (1 / np.where(totals > 0, totals, 1)).astype(np.float32)
-        return shares.tocsr() if sparse.issparse(shares) else shares
+        totals = nan_as_zero(parts).sum(axis=1, dtype=np.float64)
+        factors = (1 / np.where(totals > 0, totals, 1)).astype(np.float32)[:, None]
+        shares = _take(parts, np.flatnonzero(self.kept)).astype(np.float32)
+        if sparse.issparse(shares):
+            return (shares * factors).tocsr()
+        shares *= factors
+        return shares
 
     def log_ratios(self, numbers: Any) -> np.ndarray:
         if self.zeros:
             replaced = self.zeros.transform(self.kept_counts(numbers))
             return CLR().fit_transform(replaced).astype(np.float32)
         logs = as_dense(self.shares(numbers))
-        np.log(logs + np.float32(self.pseudo_count), out=logs)
+        logs += np.float32(self.pseudo_count)
+        np.log(logs, out=logs)
         centre_rows(logs)
         return logs
 
     def kept_counts(self, numbers: Any) -> np.ndarray:
-        return np.nan_to_num(as_dense(self._parts(numbers)[:, self.kept]))
+        return np.nan_to_num(as_dense(self._parts(numbers)[:, self.kept]).astype(np.float32))
 
     def _parts(self, numbers: Any) -> Any:
-        parts = _take(numbers, self.parts).astype(np.float32)
+        parts = _take(numbers, self.parts)
         if (stored_values(parts) < 0).any():
             raise InputError(
                 "The model was fitted to counts or proportions, and this table has negative "
@@ -128,9 +132,11 @@ def arrange(columns: Columns, composition: Composition | None, view: View) -> Pr
 
 def centre_rows(logs: np.ndarray) -> None:
     """In place, ignoring NaN."""
-    known = ~np.isnan(logs)
-    sums = logs.sum(axis=1, keepdims=True, where=known, dtype=np.float64)
-    logs -= (sums / np.maximum(known.sum(axis=1, keepdims=True), 1)).astype(logs.dtype)
+    means = logs.mean(axis=1, dtype=np.float64)
+    for row in np.flatnonzero(np.isnan(means)):
+        known = logs[row, ~np.isnan(logs[row])]
+        means[row] = known.sum(dtype=np.float64) / max(len(known), 1)
+    logs -= means[:, None].astype(logs.dtype)
 
 
 def find_composition(columns: Columns) -> np.ndarray:
@@ -154,7 +160,8 @@ def _fit_composition(columns: Columns, zeros: str | None) -> Composition:
     if kept.sum() < 2:
         kept[:] = True
     unfitted = Composition(parts, kept, 0.0, None)
-    shares = stored_values(unfitted.shares(numbers))
+    step = 1 + stored_values(numbers).size // _MOST_CELLS_FOR_PSEUDO_COUNT
+    shares = stored_values(unfitted.shares(numbers[::step]))
     positive = shares[shares > 0]
     pseudo_count = np.percentile(positive, _PSEUDO_COUNT_PERCENTILE) if len(positive) else 1
     replacer = ZeroReplacer(zeros).fit(unfitted.kept_counts(numbers)) if zeros else None

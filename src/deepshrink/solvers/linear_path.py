@@ -13,7 +13,6 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from deepshrink.compiled import REORDER_SUMS, kernel
 from deepshrink.solvers.links import mean_response, null_scores
@@ -28,7 +27,7 @@ _TALL = 10  # rows for each column; descent passes over the rows many times, so 
 @dataclass(frozen=True)
 class LinearProblem:
     """`targets` is rows by outputs, as `links.output_targets` gives it. Rows of zero weight are
-    ignored, so folds can share one X. Column-major X is fastest, dense or CSC."""
+    ignored, so folds can share one X. X is best column-major, and may be sparse or shifted."""
 
     X: Any
     targets: np.ndarray
@@ -62,14 +61,14 @@ class LinearProblem:
 
     def pulls(self, residuals: np.ndarray) -> np.ndarray:
         """`pull` for each of a batch of residuals."""
-        flat = residuals.reshape(-1, residuals.shape[-1]).astype(self.X.dtype)
+        flat = residuals.reshape(-1, residuals.shape[-1]).astype(_precision(self.X))
         slopes = (flat @ self.X).reshape(*residuals.shape[:2], self.X.shape[1])
         return (slopes if self.positive else np.abs(slopes)).max(axis=1) / self.factors
 
     def block(self, columns: Any, rows: np.ndarray) -> np.ndarray:
         """Dense float64, as columns by rows."""
         block = self.X.T[columns]
-        block = block.toarray() if sparse.issparse(block) else block
+        block = block if isinstance(block, np.ndarray) else block.toarray()
         return block.take(rows, axis=1).astype(np.float64, copy=False)
 
     def strengths(self, count: int = 30, span: float = 1e-2) -> np.ndarray:
@@ -189,6 +188,10 @@ class _Walk:
         if self.means is None:
             return LinearFit(columns, coef, self.intercepts.copy())
         return LinearFit(columns, coef, self.means[-1] - self.means[columns] @ coef)
+
+
+def _precision(X: Any) -> np.dtype:
+    return getattr(X, "departures", X).dtype
 
 
 def _update_pulls(walks: list[_Walk]) -> None:

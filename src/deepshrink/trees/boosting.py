@@ -24,20 +24,21 @@ class Boosted:
 
 
 def boost(
-    table: RankedTable,
+    tables: list[RankedTable],
     outcome: Outcome,
     splits: list[Split],
     settings: TreeSettings,
     rate: float,
     n_rounds: int,
 ) -> list[Boosted]:
-    """A model for each split and a last for all rows, cut at the round of least error."""
+    """A model for each split and a last for all rows, each on its own table, and all cut at the
+    round of least error."""
     classifying, targets = bool(outcome.n_classes), output_targets(outcome.centred_targets)
     folds, rows = outcome.fold_weights(splits), tested_rows(splits)
     starts = np.array([null_scores(targets, weights, classifying) for weights in folds])
     scores = np.repeat(starts[:, None], len(targets), axis=1)
     trees: dict[tuple[int, int], list[Forest]] = {}
-    gains = np.zeros(table.X.shape[1])
+    gains = np.zeros(tables[-1].X.shape[1])
     seeds = np.random.default_rng(outcome.seed)
     best_loss, best_round = np.inf, 0
     for done in range(1, n_rounds + 1):
@@ -49,8 +50,8 @@ def boost(
         for fold, column in np.ndindex(starts.shape):
             weights = folds[fold] * curvatures[fold, :, column]
             task = Outcome(steps[fold, :, column], 0, weights, None, int(seeds.integers(2**31)))
-            grown = grow_forest(table, task, settings, n_trees=1)
-            scores[fold, :, column] += rate * grown.forest.predict(table.X)[:, 0]
+            grown = grow_forest(tables[fold], task, settings, n_trees=1)
+            scores[fold, :, column] += rate * grown.forest.predict(tables[fold].X)[:, 0]
             trees.setdefault((fold, column), []).append(grown.forest)
             if fold == len(splits):
                 gains += grown.gains() * weights.mean()
