@@ -18,7 +18,7 @@ default_role = "literal"  # `name` means in a docstring what it means in Markdow
 autodoc_typehints = "none"
 autodoc_default_options = {"members": True, "inherited-members": True}
 autodoc_inherit_docstrings = False
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]
 strip_signature_backslash = True  # else a fitted attribute's trailing underscore reads as a link
 toc_object_entries_show_parents = "hide"
 

@@ -72,7 +72,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
             elif language == "sh" and page == TUTORIAL:
                 for line in shell_lines(code):
                     run_line(line)
-                printed += "".join(capsys.readouterr())
+                printed = "".join(capsys.readouterr())
             elif language == "sh":
                 for arguments in filter(None, map(deepshrink_arguments, shell_lines(code))):
                     app.parse_args(arguments, exit_on_error=False)
