@@ -160,3 +160,5 @@ def test_a_mostly_empty_table_gives_the_dense_tables_predictions():
     y, options = X[:, :20].sum(axis=1), {"models": ["linear", "ridge", "kernel"], "kind": "plain"}
     expected = AutoRegressor(**options).fit(X.toarray(), y).predict(X.toarray())
     np.testing.assert_allclose(AutoRegressor(**options).fit(X, y).predict(X), expected, atol=2e-3)
+    for member in ("net", "forest", "brann"):
+        assert AutoRegressor([member], "plain", cv=2).fit(X, y).score(X, y) > 0.2

@@ -26,6 +26,7 @@ from deepshrink.nets.network import prune, sensitivities
 from deepshrink.nets.path import make_task, walk
 from deepshrink.nets.penalized import PenalizedNetRegressor, net_recipe
 from deepshrink.nets.training import is_wide
+from deepshrink.preprocessing.scaling import as_dense
 from deepshrink.solvers.linear_path import LinearFit, LinearProblem
 from deepshrink.solvers.penalties import Penalty
 from deepshrink.splits import held_out_scores
@@ -54,7 +55,7 @@ def try_net(bench: Bench) -> Trial:
         slopes = np.zeros(bench.shape[1])
         for number in np.flatnonzero(factors):
             network, columns = stops[number].network, stops[number].columns
-            features = task.features[send(columns, bench.device)]
+            features = as_dense(task.features[send(columns, bench.device)])
             slopes[columns] += factors[number] * sensitivities(network, features)
         return bench.credit("main", slopes)
 

@@ -14,7 +14,7 @@ _FEWEST_PARTS = 10
 _NEARLY_ALL = 0.95
 _LEAST_TOP_COUNT = 20  # genotypes, ratings and indicators stay below
 _FEWEST_CHANNELS = 50  # fewer columns are more likely a mix of units than one instrument's
-_SAMPLED_COLUMNS = 500
+_SAMPLED_COLUMNS, _SAMPLED_ROWS = 500, 2000
 
 
 def recognise_kind(numbers: Any) -> str:
@@ -60,9 +60,10 @@ def recognise_measurements(numbers: Any) -> str:
 
 
 def sample_columns(numbers: Any, shift: int = 0) -> np.ndarray:
-    """Evenly spaced columns, or their right-hand neighbours, with NaN as 0."""
+    """Evenly spaced rows and columns, or the columns' right-hand neighbours, with NaN as 0."""
     columns = np.unique(np.linspace(0, numbers.shape[1] - 2, _SAMPLED_COLUMNS).astype(int)) + shift
-    return np.nan_to_num(as_dense(numbers[:, columns]).astype(np.float64))
+    step = -(-numbers.shape[0] // _SAMPLED_ROWS)
+    return np.nan_to_num(as_dense(numbers[::step, columns]).astype(np.float64))
 
 
 def find_parts(numbers: Any) -> np.ndarray:
