@@ -51,8 +51,8 @@ def speed() -> None:
         "the same, standardize=False": partial(fit_with_validation_set, standardize=False),
         "the same, MAE": partial(fit_with_validation_set, criterion="mae"),
         "the same, quadratic": partial(fit_with_validation_set, neuron="quadratic"),
-        "default (six networks)": GMDHClassifier().fit,
-        "default, n_anchors=100": GMDHClassifier(n_anchors=100).fit,
+        "folds, top_features=None": GMDHClassifier(top_features=None).fit,
+        "default": GMDHClassifier().fit,
     }
     rows = []
     for name, fit in fits.items():
@@ -68,8 +68,8 @@ def memory() -> None:
     X, y = planted(50_000)
     rows = []
     for name, fit in (
-        ("one validation set", fit_with_validation_set),
         ("default", GMDHClassifier().fit),
+        ("one validation set", fit_with_validation_set),
     ):
         started = time.process_time()
         fit(X, y)
@@ -99,6 +99,7 @@ def tables(names: list[str]) -> None:
         models = {
             "holdout": partial(gmdh, validation="holdout"),
             "default": gmdh,
+            "top_features=None": partial(gmdh, top_features=None),
             "average=False": partial(gmdh, average=False),
             "quadratic": partial(gmdh, neuron="quadratic"),
             "elastic net": ElasticNetRegressor if table.is_regression else ElasticNetClassifier,

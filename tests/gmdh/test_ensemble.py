@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.naive_bayes import GaussianNB
@@ -9,6 +10,7 @@ from sklearn.svm import SVC, SVR
 from deepshrink import InputError, Splitter, load, save
 from deepshrink.gmdh import base_models
 from deepshrink.gmdh.ensemble import GMDHEnsembleClassifier, GMDHEnsembleRegressor
+from deepshrink.gmdh.members import default_models
 from deepshrink.linear import ElasticNetClassifier, ElasticNetRegressor
 
 TABLES = ["breastcancer", "ionosphere", "sonar"]
@@ -141,13 +143,19 @@ def test_the_default_runs_on_a_wide_table_and_is_saved(tmp_path):
     assert loaded.formula() == model.formula()
 
 
-def test_a_shortlist_is_drawn_up_inside_each_fold_and_importances_keep_their_columns():
-    X, y = table(100, 2000)
-    X, models = X[:, ::-1], [base_models.NaiveBayesRegressor(), ElasticNetRegressor()]
-    model = GMDHEnsembleRegressor(estimators=models, top_features=20, cv=3)
-    assert set(model.fit(X, y).feature_importances_.argsort()[-2:]) == {1998, 1999}
-    assert model.score(X, y) > 0.5
-    assert model.fit(X[:, :-2], y).base_models_["error"].min() > 0.9 * y.var()
+def test_a_table_too_large_to_keep_gets_no_support_vector_machine():
+    assert "svm" in default_models((10**6, 1000), classifying=True, seed=0)
+    assert "svm" not in default_models((500, 10**5), classifying=True, seed=0)
+
+
+@pytest.mark.parametrize(
+    "kind", [base_models.NaiveBayesClassifier, base_models.SupportVectorClassifier]
+)
+def test_base_models_take_a_sparse_table_as_they_take_its_array(kind):
+    X, y = table(60, 100)
+    X[np.abs(X) < 2] = 0
+    dense, matrix = kind().fit(X, y > 0).predict_proba(X), sparse.csr_array(X)
+    np.testing.assert_allclose(kind().fit(matrix, y > 0).predict_proba(matrix), dense, atol=1e-5)
 
 
 def test_a_long_table_is_cross_fitted_until_enough_rows_are_held_out():
@@ -158,11 +166,18 @@ def test_a_long_table_is_cross_fitted_until_enough_rows_are_held_out():
             sizes.append(len(X))
             return super().predict(X)
 
-    X, y = table(6000)
+    X, y = table(1500)
     for cv, n_folds in [(None, 2), (5, 5)]:
         sizes.clear()
         GMDHEnsembleRegressor(estimators=[Counting(), LinearRegression()], cv=cv).fit(X, y)
-        assert sizes == [1200] * n_folds
+        assert sizes == [300] * n_folds
+
+
+def test_a_rare_class_is_cross_fitted_on_every_fold():
+    X, y = table(3000)
+    model = GMDHEnsembleClassifier(estimators=[GaussianNB(), LogisticRegression()])
+    errors = model.fit(X, y > 3).base_models_["error"]
+    assert errors.equals(model.set_params(cv=5).fit(X, y > 3).base_models_["error"])
 
 
 def test_the_default_regressor_has_the_papers_five_kinds():

@@ -7,15 +7,15 @@ from scipy.special import softmax
 from sklearn.svm import SVC, SVR
 
 from deepshrink.base import Classifier, Estimator, Outcome, Regressor, check_numbers
-from deepshrink.gmdh.moments import standardised_sums
+from deepshrink.gmdh.moments import squared, standardised_sums
 from deepshrink.gmdh.sample import Sample
-from deepshrink.preprocessing.scaling import fit_scaling
+from deepshrink.preprocessing.scaling import as_dense, fit_scaling
 from deepshrink.solvers.calibration import fit_calibration
 from deepshrink.solvers.links import output_targets
 from deepshrink.splits import tested_rows
 
 # A machine costs the square of its rows or more, so a taller table is sampled.
-_MOST_SVM_ROWS = 3000
+MOST_SVM_ROWS = 3000
 _CELLS_AT_ONCE = 2**22
 _ROWS_AT_ONCE = 256
 _LEAST_SD = 1e-3
@@ -40,13 +40,15 @@ class _BaseModel(Estimator):
     def _fit(self, X: Any, outcome: Outcome) -> None:
         raise NotImplementedError
 
-    def _score_scaled(self, Z: np.ndarray) -> np.ndarray:
+    def _score_scaled(self, Z: Any) -> np.ndarray:
         raise NotImplementedError
 
     def _scores(self, X: Any) -> np.ndarray:
         X = check_numbers(self, X, fitting=False)
         height = max(1, min(_ROWS_AT_ONCE, _CELLS_AT_ONCE // X.shape[1]))
-        parts = (self.scaling_(X[top : top + height]) for top in range(0, X.shape[0], height))
+        parts = (
+            self.scaling_.sparse(X[top : top + height]) for top in range(0, X.shape[0], height)
+        )
         return np.vstack([self._score_scaled(Z) for Z in parts]) * self.scale_ + self.centre_
 
 
@@ -55,8 +57,8 @@ class _SupportVectors(_BaseModel):
 
     def _fit(self, X: Any, outcome: Outcome) -> None:
         rows = np.flatnonzero(outcome.weights)
-        if len(rows) > _MOST_SVM_ROWS:
-            rows = np.random.default_rng(outcome.seed).choice(rows, _MOST_SVM_ROWS, replace=False)
+        if len(rows) > MOST_SVM_ROWS:
+            rows = np.random.default_rng(outcome.seed).choice(rows, MOST_SVM_ROWS, replace=False)
         sample = Sample(X, outcome, self.cv).take(rows)
         Z = self.scaling_(sample.X, np.float32)
         kernel, outcome = _rbf(Z, Z), sample.outcome
@@ -80,8 +82,8 @@ class _SupportVectors(_BaseModel):
             np.vstack(margins), outcome.y[tested], outcome.weights[tested]
         )
 
-    def _score_scaled(self, Z: np.ndarray) -> np.ndarray:
-        return _rbf(Z, self.support_vectors_) @ self.dual_coef_ + self.intercepts_
+    def _score_scaled(self, Z: Any) -> np.ndarray:
+        return _rbf(as_dense(Z), self.support_vectors_) @ self.dual_coef_ + self.intercepts_
 
 
 class SupportVectorClassifier(_SupportVectors, Classifier):
@@ -113,9 +115,9 @@ class NaiveBayesClassifier(_BaseModel, Classifier):
         constants = np.log(self.precisions_) - self.precisions_ * self.means_**2
         self.intercepts_ = np.log(totals[:, 0]) + constants.sum(axis=1) / 2
 
-    def _score_scaled(self, Z: np.ndarray) -> np.ndarray:
+    def _score_scaled(self, Z: Any) -> np.ndarray:
         linear = Z @ (self.precisions_ * self.means_).T
-        return linear - np.square(Z) @ self.precisions_.T / 2 + self.intercepts_
+        return linear - squared(Z) @ self.precisions_.T / 2 + self.intercepts_
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return softmax(self._scores(X), axis=1)
@@ -132,7 +134,7 @@ class NaiveBayesRegressor(_BaseModel, Regressor):
         evidence = correlations / np.maximum(1 - correlations**2, _LEAST_SD**2)
         self.coef_ = evidence / (1 + evidence @ correlations)
 
-    def _score_scaled(self, Z: np.ndarray) -> np.ndarray:
+    def _score_scaled(self, Z: Any) -> np.ndarray:
         return Z @ self.coef_[:, None]
 
     def predict(self, X: Any) -> np.ndarray:

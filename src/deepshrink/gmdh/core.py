@@ -16,17 +16,13 @@ from deepshrink.gmdh.committee import Grown
 from deepshrink.gmdh.growth import Rules
 from deepshrink.gmdh.pairs import Rows, Search
 from deepshrink.gmdh.sample import Sample
-from deepshrink.gmdh.shortlist import shortlists
 from deepshrink.panels import Panel
-from deepshrink.preprocessing.scaling import Scaling, fit_scaling
 from deepshrink.solvers.calibration import fit_calibration
 from deepshrink.solvers.links import output_targets, probabilities
-from deepshrink.splits import Split
 
 # The paper trains on 60% of the rows and validates on 20%: one fold of four.
 _HOLDOUT_FOLDS = 4
 _ROWS_FOR_SLOPES = 500
-_TOP_FEATURES = 500
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -45,7 +41,6 @@ class GMDHBase(Estimator):
     neuron: str = "linear"
     validation: str = "folds"
     average: bool = True
-    top_features: int | str | None = "auto"
     cv: Any = None
     n_jobs: int | None = None
     random_state: Any = 0
@@ -64,6 +59,7 @@ class GMDHBase(Estimator):
         return display.formula(self._picture(), digits)
 
     def panels(self) -> list[Panel]:
+        """The layers, their errors, the network's diagram and its formula."""
         return display.panels(self._picture(), self.layers_, self._history_table(), self.criterion)
 
     def _history_table(self) -> pd.DataFrame:
@@ -87,8 +83,6 @@ class GMDHBase(Estimator):
             )
         check_count("max_layers", self.max_layers)
         check_count("max_neurons", self.max_neurons)
-        if self.top_features not in ("auto", None):
-            check_count("top_features", self.top_features)
         search = Search(self.neuron == "quadratic", self.criterion == "mae", self.n_jobs)
         return Rules(self.selection_pressure, self.max_layers, self.max_neurons, search)
 
@@ -131,24 +125,6 @@ class GMDHBase(Estimator):
             by_class[outcome.y] = row_weights
             y_val, weights = codes, by_class[codes]
         return Sample(X_val, replace(outcome, y=y_val, weights=weights, groups=None))
-
-    def _shortlists(
-        self, train: Sample, splits: list[Split], auto: bool, scaling: Scaling | None = None
-    ) -> np.ndarray | None:
-        """The columns for each split, and last for all rows; None where they all take part.
-
-        `auto` says whether `top_features="auto"` sets a limit.
-        """
-        count: Any = self.top_features
-        if count == "auto":
-            count = _TOP_FEATURES if auto else None
-        if count is None or count >= train.X.shape[1]:
-            return None
-        scaling = scaling or fit_scaling(train.X, train.outcome.weights)
-        if count >= len(scaling.columns):
-            return np.tile(scaling.columns, (len(splits) + 1, 1)) if len(scaling.columns) else None
-        targets, folds = output_targets(train.outcome.targets).T, train.outcome.fold_weights(splits)
-        return scaling.columns[shortlists(train.X, scaling, targets, folds, count)]
 
     def _rows(self, inputs: np.ndarray, outcome: Outcome) -> Rows:
         targets = (output_targets(outcome.targets).T - self.target_centre_) / self.target_scale_

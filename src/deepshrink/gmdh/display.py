@@ -143,7 +143,7 @@ def _diagram(picture: Picture, output: int) -> Diagram:
     title = "Network" if len(picture.outputs) == 1 else f"Network for {picture.outputs[output]}"
     caption = "The inputs on the left are joined in pairs, layer by layer, into the prediction."
     if len(network.layers) == picture.stacked:
-        caption = "No pair did better, so the prediction is the mean of the models on the left."
+        caption = "No pair did better than the models on the left, which give the prediction."
     if n_others:
         caption += f" The model averages this network with {n_others} grown on parts of the rows."
     return Diagram(title, caption, *_nodes_and_edges(network, picture, output))

@@ -23,9 +23,6 @@ from deepshrink.gmdh.pairs import Rows
 from deepshrink.gmdh.sample import Sample
 from deepshrink.panels import Grid, Panel
 from deepshrink.preprocessing.scaling import fit_scaling
-from deepshrink.splits import Split
-
-_ENOUGH_HELD_OUT = 2000  # rows, to weigh a handful of models
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -51,22 +48,17 @@ class _GMDHEnsemble(GMDHBase):
                 "With cross_fit=False the base models have seen every row, so none can validate. "
                 'Give X_val and y_val, or set validation="holdout".'
             )
-        splits = self._cross_splits(train)
-        columns = self._shortlists(train, splits, auto=valid is None and self.estimators is None)
-        self.columns_ = None if columns is None else columns[-1]
-        whole = train.narrowed(self.columns_)
-        models = self._models(whole)
-        members = {} if valid is None else fit_members(models, whole, self.n_jobs)
-        if splits:
-            seen, predicted = cross_fit(models, train, splits, columns, self.n_jobs)
+        models = self._models(train)
+        members = {} if valid is None else fit_members(models, train, self.n_jobs)
+        if self.cross_fit:
+            seen, predicted = cross_fit(models, train, self.n_jobs)
         else:
-            seen, predicted = train, predictions(members, whole.X)
+            seen, predicted = train, predictions(members, train.X)
         rows = judged = self._stacked_rows(predicted, seen)
         if valid is None:
             grown = grow_on_folds(rows, seen.splits(), rules, self.average)
         else:
-            X_val = valid.narrowed(self.columns_).X
-            judged = self._stacked_rows(predictions(members, X_val), valid)
+            judged = self._stacked_rows(predictions(members, valid.X), valid)
             grown = grow_on_holdout(rows, judged, rules)
         self._keep(grown, seen.outcome, rules)
 
@@ -74,7 +66,7 @@ class _GMDHEnsemble(GMDHBase):
         outputs, sources = np.divmod(used, len(names))
         assembled, places = np.unique(sources, return_inverse=True)
         chosen = {names[k]: models[names[k]] for k in assembled}
-        members = members or fit_members(chosen, whole, self.n_jobs)
+        members = members or fit_members(chosen, train, self.n_jobs)
         self.members_ = {name: members[name] for name in chosen}
         self.input_places_ = outputs * len(chosen) + places
         self._name_inputs([names[k] for k in sources], outputs)
@@ -100,6 +92,7 @@ class _GMDHEnsemble(GMDHBase):
         return table.assign(assembled=table["model"].isin(self.assembled_))
 
     def panels(self) -> list[Panel]:
+        """The table of base models, then the network's pictures."""
         caption = (
             f"The network assembles {len(self.members_)} of {len(self.base_models_)} models. Each "
             "error is on samples that the model had not seen; the share is its pull on the output."
@@ -112,13 +105,6 @@ class _GMDHEnsemble(GMDHBase):
             return default_models(sample.X.shape, is_classifier(self), sample.outcome.seed)
         return named_models(self.estimators, is_classifier(self))
 
-    def _cross_splits(self, train: Sample) -> list[Split]:
-        splits = train.splits() if self.cross_fit else []
-        if self.cv is not None:
-            return splits
-        n_held_out = np.cumsum([len(test) for _, test in splits])
-        return splits[: np.searchsorted(n_held_out, _ENOUGH_HELD_OUT) + 1]
-
     def _stacked_rows(self, predicted: np.ndarray, sample: Sample) -> Rows:
         return self._rows(self._stack(predicted), sample.outcome)
 
@@ -128,7 +114,6 @@ class _GMDHEnsemble(GMDHBase):
         return (inputs - self.target_centre_) / self.target_scale_
 
     def _inputs(self, X: Any) -> np.ndarray:
-        X = X if self.columns_ is None else X[:, self.columns_]
         return self._stack(predictions(self.members_, X))[self.input_places_]
 
     def _input_names(self) -> list[str]:
@@ -152,21 +137,18 @@ class _GMDHEnsemble(GMDHBase):
     def _importances(self, sample: Sample, predicted: np.ndarray) -> np.ndarray:
         """The members' importances, weighted by their shares."""
         shares = self.base_models_.set_index("model")["share"]
-        sample, total = sample.narrowed(self.columns_), np.zeros(self.n_features_in_)
-        columns = slice(None) if self.columns_ is None else self.columns_
+        total = np.zeros(self.n_features_in_)
         for k, (name, member) in enumerate(self.members_.items()):
             own = getattr(member.model, "feature_importances_", None)
-            if own is None or np.shape(own) != sample.X.shape[1:]:
+            if own is None or np.shape(own) != total.shape:
                 own = _squared_covariances(sample, predicted[:, k])
-            total[columns] += shares[name] * own / (own.sum() or 1.0)
+            total += shares[name] * own / (own.sum() or 1.0)
         return total / (total.sum() or 1.0)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class GMDHEnsembleClassifier(_GMDHEnsemble, GMDHClassifierBase):
     """dce-GMDH: a GMDH network that assembles diverse classifiers (Dag et al. 2019).
-
-    It takes the arguments of `GMDHClassifier` but `max_reuse` and `n_anchors`, and these.
 
     Parameters
     ----------
@@ -176,12 +158,26 @@ class GMDHEnsembleClassifier(_GMDHEnsemble, GMDHClassifierBase):
     cross_fit : bool
         Grow the network on held-out predictions. False, as in the paper, grows it on the base
         models' own training rows, and needs `X_val` or `validation="holdout"`.
+    selection_pressure, max_layers, max_neurons, criterion, neuron, validation, average
+        As in `GMDHClassifier`, for the network over the base models.
+    standardize : bool
+        Whether the network sees a numeric outcome standardised.
+    class_weight : dict or "balanced", optional
+    cv : int, splitter or list of splits, optional
+        By default 5 folds, or 3 from ten million cells, and only as many of them as it takes to
+        hold out 250 rows of each class, or 500 numbers.
+    n_jobs : int, optional
+        Threads, over folds and base models.
+    random_state : int or None
 
     Attributes
     ----------
     assembled_ : list of str
+        The base models that reach the output.
     base_models_ : DataFrame
+        Each base model's held-out error and share of the output.
     estimators_ : dict
+        The assembled models, fitted, by name.
     layers_ : DataFrame
         Layer 0 is the base models.
 

@@ -8,14 +8,20 @@ import numpy as np
 from deepshrink.errors import InputError, check_count
 from deepshrink.gmdh.committee import grow_on_folds, grow_on_holdout
 from deepshrink.gmdh.core import GMDHBase, GMDHClassifierBase, GMDHRegressorBase
+from deepshrink.gmdh.sample import Sample
+from deepshrink.gmdh.shortlist import shortlists
 from deepshrink.preprocessing.scaling import Scaling, column_blocks, fit_scaling
+from deepshrink.solvers.links import output_targets
+from deepshrink.splits import Split
 
 # The fourth power of a value must be a finite number.
 _LARGEST_RAW = 1e50
+_TOP_FEATURES = 500
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class _GMDH(GMDHBase):
+    top_features: int | str | None = "auto"
     max_reuse: int | None = 3
 
     def fit(
@@ -29,18 +35,15 @@ class _GMDH(GMDHBase):
         y_val: Any = None,
     ) -> Self:
         """Grow the network. Without `X_val`, it validates on folds of whole `groups`."""
+        if self.top_features not in ("auto", None):
+            check_count("top_features", self.top_features)
         if self.max_reuse is not None:
             check_count("max_reuse", self.max_reuse)
         rules = replace(self._rules(), max_reuse=self.max_reuse)
         train, valid = self._samples(X, y, groups, sample_weight, X_val, y_val)
         self.scaling_, self.shifts_ = self._fit_inputs(train.X, train.outcome.weights)
         splits = train.splits() if valid is None else []
-        # One validation set is the paper's recipe, and correlations do not show an interaction.
-        auto = valid is None and not rules.search.quadratic
-        allowed = self._shortlists(train, splits, auto, self.scaling_)
-        if allowed is not None:
-            self._keep_inputs(np.isin(self.scaling_.columns, allowed))
-            allowed = np.searchsorted(self.scaling_.columns, allowed)
+        allowed = self._shortlist(train, splits)
         rows = self._rows(self._inputs(train.X), train.outcome)
         if valid is None:
             grown = grow_on_folds(rows, splits, rules, self.average, allowed)
@@ -62,6 +65,7 @@ class _GMDH(GMDHBase):
 
     @property
     def feature_importances_(self) -> np.ndarray:
+        """Each feature's spread times the model's typical slope in it, as shares."""
         importances = np.zeros(self.n_features_in_)
         importances[self.scaling_.columns] = self.effects_ / (self.effects_.sum() or 1.0)
         return importances
@@ -85,6 +89,20 @@ class _GMDH(GMDHBase):
                     f"Values beyond {_LARGEST_RAW:g} overflow in raw units. Use standardize=True."
                 )
         return Scaling(np.arange(len(means)), means, np.ones(len(means))), means
+
+    def _shortlist(self, train: Sample, splits: list[Split]) -> np.ndarray | None:
+        """Keep the inputs that some fold needs. Returns those of each split, then of all rows."""
+        count: Any = self.top_features
+        if count == "auto":
+            # One validation set is the paper's recipe, and correlations hide an interaction.
+            count = _TOP_FEATURES if splits and self.neuron == "linear" else None
+        if count is None or count >= len(self.scaling_.columns):
+            return None
+        targets, folds = output_targets(train.outcome.targets).T, train.outcome.fold_weights(splits)
+        lists = shortlists(train.X, self.scaling_, targets, folds, count)
+        needed = np.unique(lists)
+        self._keep_inputs(needed)
+        return np.searchsorted(needed, lists)
 
     def _keep_inputs(self, kept: np.ndarray) -> None:
         self.scaling_, self.shifts_ = self.scaling_.subset(kept), self.shifts_[kept]
@@ -122,23 +140,27 @@ class GMDHClassifier(_GMDH, GMDHClassifierBase):
         last split of `cv`.
     average : bool
         With "folds": average the networks. False keeps one, which has far fewer features.
+    top_features : "auto", int or None
+        Pair only this many features, shortlisted inside each fold; None searches every pair, in a
+        time that grows with the square of the width. "auto" is 500 for linear neurons on folds,
+        and otherwise None.
+    max_reuse : int or None
+        With "folds": a feature already in this many first-layer survivors yields to others.
+    class_weight : dict or "balanced", optional
     cv : int, splitter or list of splits, optional
         5 folds by default; 4 for "holdout".
     n_jobs : int, optional
         Threads that search the pairs.
     random_state : int or None
-    class_weight : dict or "balanced", optional
-    max_reuse : int or None
-        With "folds": a feature already in this many first-layer survivors yields to others.
-    n_anchors : int, optional
-        Search only the pairs that hold one of this many features, the most correlated with the
-        outcome. The time then grows with the width, not with its square.
 
     Attributes
     ----------
     layers_ : DataFrame
+        For each layer, its neurons, its survivors and its validation error.
     selected_features_ : array of str
+        The features that reach the output.
     feature_importances_ : array
+        Each feature's spread times the model's typical slope in it, as shares.
 
     Examples
     --------

@@ -19,6 +19,8 @@ from deepshrink.splits import Split
 from deepshrink.trees.pruned_forest import PrunedForestClassifier, PrunedForestRegressor
 
 _MANY_ROWS = 5000
+_MANY_CELLS = 10**7
+_ENOUGH_HELD_OUT = 250  # rows of each class, to weigh a handful of models
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,10 @@ class Member:
 
 
 def default_models(shape: tuple[int, int], classifying: bool, seed: int) -> dict[str, Any]:
-    """The paper's five kinds, with a forest that suits the table's shape."""
+    """The paper's five kinds, set up for the table's shape."""
     n_rows, n_columns = shape
-    n_trees, min_leaf = (200, 1) if n_rows < _MANY_ROWS else (60, 5)
+    n_trees = 200 if n_rows < _MANY_ROWS and n_rows * n_columns < _MANY_CELLS else 80
+    min_leaf = 1 if n_rows < _MANY_ROWS else 5
     forest = {"n_estimators": n_trees, "min_samples_leaf": min_leaf, "shrinkage": None}
     if classifying:
         models = [
@@ -66,7 +69,10 @@ def default_models(shape: tuple[int, int], classifying: bool, seed: int) -> dict
             PenalizedNetRegressor(),
         ]
     names = ["svm", "forest", "naive_bayes", "elastic_net", "net"]
-    return {n: m.set_params(random_state=seed) for n, m in zip(names, models, strict=True)}
+    named = {n: m.set_params(random_state=seed) for n, m in zip(names, models, strict=True)}
+    if min(n_rows, base_models.MOST_SVM_ROWS) * n_columns > _MANY_CELLS:
+        del named["svm"]  # its model keeps the rows
+    return named
 
 
 def named_models(estimators: Any, classifying: bool) -> dict[str, Any]:
@@ -97,23 +103,16 @@ def predictions(members: dict[str, Member], X: Any) -> np.ndarray:
 
 
 def cross_fit(
-    models: dict[str, Any],
-    sample: Sample,
-    splits: list[Split],
-    columns: np.ndarray | None,
-    n_jobs: int | None,
+    models: dict[str, Any], sample: Sample, n_jobs: int | None
 ) -> tuple[Sample, np.ndarray]:
-    """The rows that some split holds out, and their mean held-out `predictions`.
+    """The rows that some split holds out, and their mean held-out `predictions`."""
 
-    `columns` has a row for each split: the features that its models are given.
-    """
+    def predict_fold(split: Split) -> np.ndarray:
+        train, test = split
+        return predictions(fit_members(models, sample.take(train), n_jobs=1), sample.X[test])
 
-    def predict_fold(fold: int) -> np.ndarray:
-        train, test = splits[fold]
-        own = sample.narrowed(None if columns is None else columns[fold])
-        return predictions(fit_members(models, own.take(train), n_jobs=1), own.X[test])
-
-    folds = in_threads(predict_fold, range(len(splits)), n_jobs)
+    splits = _cross_splits(sample)
+    folds = in_threads(predict_fold, splits, n_jobs)
     counts = np.zeros(len(sample.outcome.y))
     totals = np.zeros((*folds[0].shape[:2], len(counts)))
     for (_, test), predicted in zip(splits, folds, strict=True):
@@ -122,6 +121,18 @@ def cross_fit(
     tested = np.flatnonzero(counts)
     seen = sample if len(tested) == len(counts) else sample.take(tested)
     return seen, totals[:, :, tested] / counts[tested]
+
+
+def _cross_splits(sample: Sample) -> list[Split]:
+    """The splits of `cv`. Without one, a large table gets fewer."""
+    n_rows, n_columns = sample.X.shape
+    splits = sample.splits(5 if n_rows * n_columns < _MANY_CELLS else 3)
+    if sample.cv is not None:
+        return splits
+    outcome = sample.outcome
+    rarest = np.bincount(outcome.y).min() / n_rows if outcome.n_classes else 0.5
+    n_held_out = np.cumsum([len(test) for _, test in splits])
+    return splits[: np.searchsorted(rarest * n_held_out, _ENOUGH_HELD_OUT) + 1]
 
 
 def _fit_member(model: Any, sample: Sample) -> Member:

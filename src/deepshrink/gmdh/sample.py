@@ -26,9 +26,6 @@ class Sample:
             )
         return splits
 
-    def narrowed(self, columns: np.ndarray | None) -> "Sample":
-        return self if columns is None else replace(self, X=self.X[:, columns])
-
     def take(self, rows: np.ndarray) -> "Sample":
         """The rows, in their order in the table, so that time still runs forward."""
         rows, outcome, cv = np.sort(rows), self.outcome, self.cv

@@ -145,11 +145,13 @@ class GUIDEClassifier(Classifier):
 
     @property
     def used_features_(self) -> np.ndarray:
+        """The names of the features that the pruned tree splits on."""
         used = {column for rule in self.tree_.rules if rule for column in rule.columns}
         return self._feature_names()[sorted(used)]
 
     @property
     def second_best_feature_(self) -> str | None:
+        """The feature that tests best at the root, of those that the root does not split on."""
         return self._feature_names()[self.runners_up_[0]] if self.runners_up_ else None
 
     def apply(self, X: Any) -> np.ndarray:
@@ -158,6 +160,7 @@ class GUIDEClassifier(Classifier):
         return self.tree_.leaves(X, np.arange(X.shape[0]))
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """The shares of the classes in each row's leaf, under the priors."""
         leaves = self.apply(X)
         return self.probabilities_[leaves]
 
@@ -180,6 +183,13 @@ class GUIDEClassifier(Classifier):
         between `groups` if each group has one class. Otherwise groups of one size swap, and classes
         move within each.
 
+        Parameters
+        ----------
+        X, y, groups
+            As in `fit`.
+        n_permutations : int
+        alpha : float
+
         Examples
         --------
         >>> X = np.random.default_rng(0).normal(size=(60, 8))
@@ -200,6 +210,7 @@ class GUIDEClassifier(Classifier):
         return table.sort_values("score", ascending=False, kind="stable")
 
     def panels(self) -> list[Panel]:
+        """The tree as a diagram and as text, the rivals for its root, and its pruning."""
         display = self._display()
         how_to_read = (
             "Start at the top and answer each question about a sample. The box where it ends "

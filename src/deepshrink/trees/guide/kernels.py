@@ -21,19 +21,24 @@ def gather(X: np.ndarray, rows: np.ndarray, columns: np.ndarray, values: np.ndar
                 values[j, index(i)] = X[index(rows[index(i)]), column]
 
 
+@inlined
+def _known(value: float) -> float:
+    return value if value == value else 0.0
+
+
 @kernel(fastmath=REORDER_SUMS)
 def dense_moments(values: np.ndarray, weights: np.ndarray, moments: np.ndarray) -> None:
     """Each column's mean and standard deviation, ignoring missing values."""
     for j in range(len(values)):
         size = total = squares = 0.0
         for i in range(len(weights)):
-            value, weight = values[j, i], weights[i]
-            size += weight if value == value else 0.0
-            total += weight * value if value == value else 0.0
+            value = values[j, i]
+            size += weights[i] * (value == value)
+            total += weights[i] * _known(value)
         mean = total / max(size, EMPTY)
         for i in range(len(weights)):
-            distance, weight = values[j, i] - mean, weights[i]
-            squares += weight * distance * distance if distance == distance else 0.0
+            distance = _known(values[j, i] - mean)
+            squares += weights[i] * distance * distance
         moments[0, j], moments[1, j] = mean, np.sqrt(squares / max(size - 1, 1.0))
 
 
