@@ -35,6 +35,7 @@ def local_cluster():
     return distributed.LocalCluster(
         n_workers=0, threads_per_worker=2, host="127.0.0.1", protocol="tcp://", scheduler_port=0,
         dashboard_address=None, memory_limit=0, silence_logs=logging.CRITICAL,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # its status pages, on a free port
     )  # fmt: skip
 
 
@@ -130,8 +131,8 @@ def test_the_command_takes_an_address_and_draws_the_bar(client, tmp_path, capsys
 
 
 def test_workers_that_differ_are_refused(client, monkeypatch):
-    with pytest.raises(InputError, match="cuda:99"):
-        study(scheduler=client, device="cuda:99")
+    with pytest.raises(InputError, match="device must be"):
+        study(scheduler=client, device="abacus")
     own = on_cluster.environment()
     monkeypatch.setattr(on_cluster, "environment", lambda: own | {"deepshrink": "99"})
     with pytest.raises(InputError, match=r"A worker has deepshrink .* this machine has 99"):

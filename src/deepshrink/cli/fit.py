@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from deepshrink.catalog import DEFAULT_MODEL, FAMILIES
-from deepshrink.cli.options import AS_FOUND, Reading, Task, tell
+from deepshrink.cli.options import AS_FOUND, Reading, Task, tell, without_collecting
 from deepshrink.errors import InputError
 
 if TYPE_CHECKING:
@@ -109,20 +109,24 @@ def fit(
     overwrite
         Replace another study's results in the folder.
     """
-    from deepshrink.devices import check_device
-    from deepshrink.report import words
-    from deepshrink.report.study import run_study
-
-    if scheduler is None:
-        check_device(device)  # before a long read
     group_column = None if group == "none" else group
     time_column = None if time == ROW_ORDER else time
     asked = [name for name in (group_column, time_column, *covariates, *exclude) if name]
-    data = reading.read(table, target=target, columns=asked)
-    tell(*data.notes)
-    outcome = data.column(target)
-    if group is None:
-        _ask_about_subjects(data, outcome.name)
+    with without_collecting():
+        from deepshrink.devices import check_device
+
+        if scheduler is None:
+            check_device(device)
+        data = reading.read(table, target=target, columns=asked)
+        tell(*data.notes)
+        outcome = data.column(target)
+        if group is None:
+            _ask_about_subjects(data, outcome.name)
+
+        # Only now, so that a mistyped name does not wait for scikit-learn.
+        from deepshrink.report import words
+        from deepshrink.report.study import run_study
+
     times: Any = data.column(time_column) if time_column else None
     study = run_study(
         data.features, outcome, data.column(group_column) if group_column else None,

@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import Literal
 
 from deepshrink.cli.fit import Several
-from deepshrink.cli.options import AS_FOUND, Reading, Task, deliver, tell
+from deepshrink.cli.options import AS_FOUND, Reading, Task, deliver, tell, without_collecting
 
 
+@without_collecting()
 def inspect(
     table: Path,
     /,
@@ -37,6 +38,7 @@ def inspect(
     deliver(overview(data, outcome).rstrip("\n") + "\n", None)
 
 
+@without_collecting()
 def describe(
     table: Path,
     /,

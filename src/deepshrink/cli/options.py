@@ -1,6 +1,9 @@
 """What the commands share: the options for reading a table, and where their output goes."""
 
+import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -52,6 +55,17 @@ class Reading:
 
 
 AS_FOUND = Reading()
+
+
+@contextmanager
+def without_collecting() -> Iterator[None]:
+    """Searching the libraries for garbage while they load costs a fifth of a command's start."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def tell(*lines: str) -> None:

@@ -6,13 +6,19 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from deepshrink.cli.options import AS_FOUND, Reading, deliver, tell
+from deepshrink.cli.options import AS_FOUND, Reading, deliver, tell, without_collecting
 from deepshrink.errors import InputError
 
 if TYPE_CHECKING:
     from deepshrink.study.model import TableModel
 
+_MEANINGS = {
+    "set": "The column set holds the classes that cannot be ruled out at 90%.",
+    "low": "From low to high is a 90% interval for the outcome.",
+}
 
+
+@without_collecting()
 def predict(
     model: Path,
     table: Path,
@@ -43,7 +49,8 @@ def predict(
     """
     from deepshrink.io.csv_output import csv_text
     from deepshrink.io.model_file import load
-    from deepshrink.study.model import SeriesModel, TableModel
+    from deepshrink.study.model import TableModel
+    from deepshrink.study.series_model import SeriesModel
 
     inputs = {path.resolve() for path in (model, table, reading.metadata) if path}
     for option, path in {"--out": out, "--scores": scores}.items():
@@ -87,6 +94,7 @@ def predict(
                 _score(
                     fitted, data.features, observed, data.column(group) if group else None, scores
                 )
+    tell(*(meaning for column, meaning in _MEANINGS.items() if column in predictions))
     deliver(csv_text(predictions), out)
 
 

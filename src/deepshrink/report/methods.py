@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from deepshrink.catalog import FAMILIES
 from deepshrink.report import words
-from deepshrink.study.model import SeriesModel
 from deepshrink.study.result import CHOICE, Result
+from deepshrink.study.series_model import SeriesModel
 
 REFERENCES = {
     "Aitchison, 1982": "Aitchison J (1982). The statistical analysis of compositional data. "

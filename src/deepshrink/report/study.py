@@ -23,10 +23,10 @@ from deepshrink.study.checkpoints import Checkpoints, fingerprint
 from deepshrink.study.cluster import run_on_cluster
 from deepshrink.study.cohort import gather
 from deepshrink.study.evaluate import evaluate
-from deepshrink.study.model import as_series
 from deepshrink.study.plan import make_plan
 from deepshrink.study.progress import Ledger
 from deepshrink.study.result import Result
+from deepshrink.study.series_model import as_series
 from deepshrink.study.settings import Settings
 from deepshrink.study.workers import run_here
 

@@ -38,7 +38,9 @@ def _feed(digest: Any, value: Any) -> None:
     elif isinstance(value, np.ndarray):
         by_column = value.flags.f_contiguous  # hashed where it lies, as a copy may not fit
         digest.update(repr((value.shape, value.dtype.str, by_column)).encode())
-        digest.update(np.ascontiguousarray(value.T if by_column else value).data)
+        lines = np.atleast_1d(value.T if by_column else value)
+        for part in [lines] if lines.flags.c_contiguous else lines:
+            digest.update(np.ascontiguousarray(part).data)
     elif isinstance(value, BaseEstimator):
         _feed(digest, value.get_params(deep=False))
     elif is_dataclass(value) or isinstance(value, dict):

@@ -114,9 +114,9 @@ def gather(
     if settings.n_lags:
         cohort = _lagged(cohort, grouped, settings.n_lags)
     else:
-        known = np.flatnonzero(target.known)  # the outcome's own note names the others
-        grouped = np.broadcast_to(grouped, len(columns))[known]
-        cohort = _in_time_order(cohort.rows(known).keeping(grouped, "a group"))
+        grouped = np.broadcast_to(grouped, len(columns))[target.known]
+        cohort = _with_outcome(cohort, target.known)
+        cohort = _in_time_order(cohort.keeping(grouped, "a group"))
     kind = "other" if settings.n_lags else settings.kind or recognise_kind(cohort.columns.numbers)
     if kind != "other":
         empty = empty_samples(cohort.columns.numbers, find_composition(cohort.columns))
@@ -198,6 +198,16 @@ def aligned(X: Any, values: Any, name: str) -> Any:
     return values
 
 
+def _with_outcome(cohort: Cohort, known: np.ndarray) -> Cohort:
+    """The outcome's own note names the others. A whole table is used where it lies."""
+    numbers = cohort.columns.numbers
+    # Workers receive a strided view row by row. Another order could move a last digit.
+    plain = isinstance(numbers, np.ndarray) and (numbers.flags.forc or numbers[:1].flags.forc)
+    if plain and known.all():
+        return cohort
+    return cohort.rows(np.flatnonzero(known))
+
+
 def _in_time_order(cohort: Cohort) -> Cohort:
     if cohort.times is None:
         return cohort
@@ -235,11 +245,13 @@ def _check_sizes(cohort: Cohort) -> None:
     units = np.arange(len(cohort.y)) if cohort.groups is None else cohort.groups
     if units.max() == 0:
         raise InputError("Too few groups: all samples are in one. Check --group, or drop it.")
-    scarce = [name for k, name in enumerate(cohort.classes) if len(set(units[cohort.y == k])) < 2]
+    scarce = [k for k in range(len(cohort.classes)) if len(set(units[cohort.y == k])) < 2]
     if scarce:
+        names, samples = (cohort.classes[k] for k in scarce), cohort.ids[np.isin(cohort.y, scarce)]
         raise InputError(
             f"A class needs at least 2 {noun}, one to learn from and one to test on; these have "
-            f"fewer: {listing(scarce)}. Merge or remove them, or check --target and --group."
+            f"fewer: {listing(names)} (the samples: {listing(samples) or 'none left'}). "
+            "Merge or remove them, or check --target and --group."
         )
 
 

@@ -9,7 +9,6 @@ import pandas as pd
 
 from deepshrink.errors import InputError, listing
 from deepshrink.io.outcome import match_outcome, read_groups
-from deepshrink.io.times import read_times
 from deepshrink.preprocessing.columns import Columns, split_columns, stored_values
 from deepshrink.preprocessing.preparation import empty_samples
 from deepshrink.study.cohort import aligned, sample_ids, take_columns
@@ -17,7 +16,6 @@ from deepshrink.study.fitting import Fit, Prediction
 from deepshrink.study.intervals import Estimate, Reweighted
 from deepshrink.study.metrics import Tested
 from deepshrink.study.precedent import Precedent, seen_note
-from deepshrink.study.series import lag_windows
 
 _LEAST_OVERLAP = 0.5
 
@@ -95,12 +93,15 @@ class TableModel:
 
     def overlap(self, X: pd.DataFrame) -> float:
         """The share of the model's importance that lies in features which the table has."""
-        weights = self.feature_importances_ + 1e-12
-        return float(weights[~self._absent(self._respelt(X))].sum() / weights.sum())
+        return self._overlap(_find(X, self.feature_names_in_))
 
     def notes(self, X: pd.DataFrame) -> list[str]:
         """How the table differs from the model's own. Refuses where too much is absent."""
-        notes, columns = self._compare_names(self._respelt(X)), self._align(X)
+        columns, places = self._align(X), _find(X, self.feature_names_in_)
+        taken_as = "missing" if self.kind == "other" else "zero"
+        notes = [f"{self._lack(places)} They are taken as {taken_as}."] if places.min() < 0 else []
+        if len(unknown := X.columns.delete(places[places >= 0])):
+            notes.append(f"The model does not use these columns: {listing(unknown.tolist())}.")
         if (empty := self._empty(columns)).any():
             notes.append(f"No prediction, for lack of counts: {listing(sample_ids(X)[empty], 50)}.")
         texts = zip(
@@ -121,43 +122,21 @@ class TableModel:
             return np.zeros(len(columns), dtype=bool)
         return empty_samples(columns.numbers, composition.parts)
 
-    def _respelt(self, X: pd.DataFrame) -> pd.DataFrame:
-        """Names in another letter case take the model's, where only one can be meant."""
-        given, own = _names(X), pd.Index(self.feature_names_in_, dtype=object)
-        unknown, absent = given[~given.isin(own)], own[~own.isin(given)]
-        if not (len(unknown) and len(absent)):
-            return X
-        theirs, ours = (pd.Series(names, names.str.casefold()) for names in (unknown, absent))
-        keys = theirs.index.drop_duplicates(keep=False).intersection(
-            ours.index.drop_duplicates(keep=False)
-        )
-        return X.rename(columns=dict(zip(theirs[keys], ours[keys], strict=True)))
+    def _overlap(self, places: np.ndarray) -> float:
+        weights = self.feature_importances_ + 1e-12
+        return float(weights[places >= 0].sum() / weights.sum())
 
-    def _compare_names(self, X: pd.DataFrame) -> list[str]:
-        given, absent, overlap = _names(X), self._absent(X), self.overlap(X)
-        weights = self.feature_importances_
+    def _lack(self, places: np.ndarray) -> str:
+        absent, weights = places < 0, self.feature_importances_
         worst = self.feature_names_in_[absent][np.argsort(-weights[absent], kind="stable")]
-        lack = (
+        return (
             f"The table lacks {absent.sum():,} of the model's {len(absent):,} features, which "
-            f"carry {1 - overlap:.0%} of its importance: {listing(worst)}."
+            f"carry {1 - self._overlap(places):.0%} of its importance: {listing(worst)}."
         )
-        if overlap < _LEAST_OVERLAP:
-            raise InputError(f"{lack} Give a table whose features are named as in training.")
-        taken_as = "missing" if self.kind == "other" else "zero"
-        notes = [f"{lack} They are taken as {taken_as}."] if absent.any() else []
-        unknown = given[~given.isin(self.feature_names_in_)]
-        if len(unknown):
-            notes.append(f"The model does not use these columns: {listing(unknown)}.")
-        return notes
-
-    def _absent(self, X: pd.DataFrame) -> np.ndarray:
-        return ~pd.Index(self.feature_names_in_, dtype=object).isin(_names(X))
 
     def _align(self, X: Any) -> Columns:
         if isinstance(X, pd.DataFrame):
-            X = self._respelt(X)
-            self._compare_names(X)
-            X = by_name(X, self.feature_names_in_, self._fill_values())
+            X = self._by_name(X)
         elif self.in_panel is not None and np.shape(X)[1:] == self.in_panel.shape:
             return self._checked(take_columns(split_columns(X), np.flatnonzero(self.in_panel)))
         elif np.ndim(X) != 2 or np.shape(X)[1] != len(self.is_text):
@@ -167,9 +146,23 @@ class TableModel:
             )
         return self._checked(split_columns(X, self.is_text))
 
-    def _fill_values(self) -> np.ndarray:
+    def _by_name(self, X: pd.DataFrame) -> pd.DataFrame:
         """A taxon that a table does not list was not seen; any other feature is unknown."""
-        return np.where(self.fit.is_part(self.is_text), 0, np.nan)
+        places = _find(X, self.feature_names_in_)
+        if self._overlap(places) < _LEAST_OVERLAP:
+            others = X.columns.delete(places[places >= 0])
+            raise InputError(
+                f"{self._lack(places)} Give a table whose features are named as in training."
+                + (f" This one has {listing(others.tolist(), 4)}." if len(others) else "")
+            )
+        if (absent := places < 0).any():
+            values = np.where(self.fit.is_part(self.is_text)[absent], 0, np.nan)
+            filler = pd.DataFrame(
+                np.tile(values, (len(X), 1)), X.index, self.feature_names_in_[absent]
+            )
+            places[absent] = X.shape[1] + np.arange(absent.sum())
+            X = pd.concat([X, filler], axis=1)
+        return X if np.array_equal(places, np.arange(X.shape[1])) else X.iloc[:, places]
 
     def _checked(self, columns: Columns) -> Columns:
         composition = self.fit.preparation.composition
@@ -182,66 +175,26 @@ class TableModel:
         return columns
 
 
-@dataclass(frozen=True)
-class SeriesModel:
-    """A `TableModel` of the change since the last value, from windows of earlier rows."""
-
-    model: TableModel
-    n_lags: int
-    feature_names_in_: np.ndarray
-    time_name: str | None
-    group_name: str | None
-
-    def predictions(
-        self, X: pd.DataFrame, y: Any, time: Any = None, groups: Any = None
-    ) -> pd.DataFrame:
-        """For each row with a whole window before it, and for the step after each series."""
-        absent = [name for name in self.feature_names_in_ if name not in X.columns]
-        if absent:
-            raise InputError(f"The table lacks {listing(absent)}. Give the columns of training.")
-        times = np.arange(len(X)) if time is None else read_times(time)
-        codes, grouped = read_groups(np.zeros(len(X)) if groups is None else groups)
-        if np.isnan(times).any() or not grouped.all():
-            raise InputError("Every row of a series needs its time and its group.")
-        order = np.argsort(times, kind="stable")
-        ends = order[~pd.Series(codes[order]).duplicated(keep="last").to_numpy()]
-        rows = np.concatenate([order, ends])  # a row never sees itself, so a copy serves as "next"
-        ids = np.concatenate([sample_ids(X)[order], "after " + sample_ids(X)[ends]])
-        names = self.feature_names_in_
-        columns = split_columns(X[names].iloc[rows], np.zeros(len(names), dtype=bool))
-        past = pd.to_numeric(pd.Series(y), errors="coerce").to_numpy(dtype=float)[rows]
-        windows = lag_windows(columns, past, self.model.outcome_name, codes[rows], self.n_lags)
-        ready = np.flatnonzero(windows.complete)
-        if not len(ready):
-            raise InputError(f"Give at least {self.n_lags} rows, the last with a known outcome.")
-        used = pd.Index(windows.columns.names).get_indexer(self.model.feature_names_in_)
-        change = self.model.fit.prediction(take_columns(windows.columns, used).rows(ready))
-        return prediction_table(ids[ready], change.shifted(windows.last_values[ready]), [])
-
-
-def as_series(model: Any, X: Any, groups: Any, time: Any, n_lags: int) -> SeriesModel:
-    raw = split_columns(X)
-    time_name, group_name = (getattr(values, "name", None) for values in (time, groups))
-    return SeriesModel(model, n_lags, raw.names[~raw.is_text], time_name, group_name)
-
-
-def _names(frame: pd.DataFrame) -> pd.Index:
-    return pd.Index([str(name) for name in frame.columns], dtype=object)
-
-
-def by_name(frame: pd.DataFrame, names: np.ndarray, fill_values: np.ndarray) -> pd.DataFrame:
-    given = _names(frame)
+def _find(frame: pd.DataFrame, names: np.ndarray) -> np.ndarray:
+    """Each name's column, or -1. Another letter case will do where only one can be meant."""
+    given = pd.Index(list(map(str, frame.columns.tolist())), dtype=object)
     if not given.is_unique:
         raise InputError(f"These feature names repeat: {listing(given[given.duplicated()])}.")
-    places = given.get_indexer(names)
-    absent = places < 0
-    if absent.any():
-        filler = pd.DataFrame(
-            np.tile(fill_values[absent], (len(frame), 1)), frame.index, names[absent]
+    places: np.ndarray = given.get_indexer(pd.Index(names, dtype=object))
+    absent, spare = (
+        np.flatnonzero(places < 0),
+        np.delete(np.arange(len(given)), places[places >= 0]),
+    )
+    if len(absent) and len(spare):
+        ours, theirs = (
+            pd.Series(at, [name.casefold() for name in own[at]])
+            for at, own in ((absent, names), (spare, given))
         )
-        frame = pd.concat([frame, filler], axis=1)
-        places[absent] = len(given) + np.arange(absent.sum())
-    return frame.iloc[:, places]
+        keys = ours.index.drop_duplicates(keep=False).intersection(
+            theirs.index.drop_duplicates(keep=False)
+        )
+        places[ours[keys].to_numpy()] = theirs[keys].to_numpy()
+    return places
 
 
 def prediction_table(ids: np.ndarray, prediction: Prediction, classes: list[str]) -> pd.DataFrame:

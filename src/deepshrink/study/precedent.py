@@ -93,9 +93,10 @@ def fit_precedent(columns: Columns, importances: np.ndarray, is_part: np.ndarray
 
 
 def seen_note(seen: np.ndarray) -> str:
+    which = "this sample" if len(seen) == 1 else f"{seen.sum():,} of these {len(seen):,} samples"
     return (
-        f"The model was trained on {seen.sum():,} of these {len(seen):,} samples, so it fits them "
-        "better than it will new ones. The study's own scores and predictions are held out."
+        f"The model was trained on {which}, and fits its own samples better than it will new "
+        "ones. The scores and predictions that `fit` wrote are held out."
     )
 
 

@@ -16,8 +16,9 @@ from deepshrink.study.description import Description
 from deepshrink.study.environment import versions
 from deepshrink.study.giveaways import Giveaway
 from deepshrink.study.intervals import Estimate
-from deepshrink.study.model import SeriesModel, TableModel
+from deepshrink.study.model import TableModel
 from deepshrink.study.permutation import PermutationTest
+from deepshrink.study.series_model import SeriesModel
 from deepshrink.study.settings import Settings
 
 CHOICE = "best-of-named"
@@ -158,7 +159,7 @@ class Result:
 
     @property
     def headline(self) -> str:
-        """The key of `scores` to quote: of several named models, the choosing is scored too."""
+        """The key of `scores` to quote. Of several named models, the choosing is scored too."""
         return CHOICE if CHOICE in self.scores else self.model_name
 
     def summary(self) -> dict[str, Any]:
