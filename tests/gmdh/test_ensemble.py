@@ -10,7 +10,6 @@ from sklearn.svm import SVC, SVR
 from deepshrink import InputError, Splitter, load, save
 from deepshrink.gmdh import base_models
 from deepshrink.gmdh.ensemble import GMDHEnsembleClassifier, GMDHEnsembleRegressor
-from deepshrink.gmdh.members import default_models
 from deepshrink.linear import ElasticNetClassifier, ElasticNetRegressor
 
 TABLES = ["breastcancer", "ionosphere", "sonar"]
@@ -143,9 +142,16 @@ def test_the_default_runs_on_a_wide_table_and_is_saved(tmp_path):
     assert loaded.formula() == model.formula()
 
 
-def test_a_table_too_large_to_keep_gets_no_support_vector_machine():
-    assert "svm" in default_models((10**6, 1000), classifying=True, seed=0)
-    assert "svm" not in default_models((500, 10**5), classifying=True, seed=0)
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_a_table_too_large_to_keep_gets_a_linear_machine(container, monkeypatch):
+    monkeypatch.setattr(base_models, "_MOST_SVM_CELLS", 1000)
+    X, y = table(200, 100)
+    X[np.abs(X) < 1.8] = 0
+    model = base_models.SupportVectorClassifier().fit(container(X), y > 0)
+    Z = (X - X.mean(axis=0)) / X.std(axis=0)
+    theirs = SVC(kernel="linear", C=2 * np.exp(-2) / 100).fit(Z, y > 0).decision_function(Z)
+    assert model.support_vectors_ is None
+    np.testing.assert_allclose(model._scores(container(X))[:, 0], theirs, atol=5e-3)
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,11 @@ from deepshrink.solvers.links import output_targets
 from deepshrink.splits import tested_rows
 
 # A machine costs the square of its rows or more, so a taller table is sampled.
-MOST_SVM_ROWS = 3000
+_MOST_SVM_ROWS = 3000
+# It also keeps its rows. But with this many features the kernel is close to its tangent at the
+# distance of unrelated rows, exp(-2) (1 + 2 a.b / p), and a linear machine keeps only weights.
+_MOST_SVM_CELLS = 10**7
+_TANGENT = 2 * np.exp(-2)
 _CELLS_AT_ONCE = 2**22
 _ROWS_AT_ONCE = 256
 _LEAST_SD = 1e-3
@@ -57,11 +61,13 @@ class _SupportVectors(_BaseModel):
 
     def _fit(self, X: Any, outcome: Outcome) -> None:
         rows = np.flatnonzero(outcome.weights)
-        if len(rows) > MOST_SVM_ROWS:
-            rows = np.random.default_rng(outcome.seed).choice(rows, MOST_SVM_ROWS, replace=False)
+        if len(rows) > _MOST_SVM_ROWS:
+            rows = np.random.default_rng(outcome.seed).choice(rows, _MOST_SVM_ROWS, replace=False)
         sample = Sample(X, outcome, self.cv).take(rows)
-        Z = self.scaling_(sample.X, np.float32)
-        kernel, outcome = _rbf(Z, Z), sample.outcome
+        Z, outcome = self.scaling_.sparse(sample.X, np.float32), sample.outcome
+        slope, is_linear = _TANGENT / max(Z.shape[1], 1), len(Z) * Z.shape[1] > _MOST_SVM_CELLS
+        Z = Z if is_linear else as_dense(Z)
+        kernel = slope * (Z @ Z.T).astype(np.float64) if is_linear else _rbf(Z, Z)
         targets = (output_targets(outcome.targets) - self.centre_) / self.scale_
 
         def fit_machines(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -69,8 +75,11 @@ class _SupportVectors(_BaseModel):
             return _fit_machines(own_kernel, targets[rows], weights, bool(outcome.n_classes))
 
         dual, self.intercepts_ = fit_machines(np.arange(len(Z)))
-        support = np.flatnonzero(dual.any(axis=1))
-        self.support_vectors_, self.dual_coef_ = Z[support], dual[support]
+        if is_linear:
+            self.support_vectors_, self.coef_ = None, slope * (Z.T @ dual.astype(np.float32))
+        else:
+            support = np.flatnonzero(dual.any(axis=1))
+            self.support_vectors_, self.coef_ = Z[support], dual[support]
         if not outcome.n_classes:
             return
         splits, margins = sample.splits(), []
@@ -83,7 +92,9 @@ class _SupportVectors(_BaseModel):
         )
 
     def _score_scaled(self, Z: Any) -> np.ndarray:
-        return _rbf(as_dense(Z), self.support_vectors_) @ self.dual_coef_ + self.intercepts_
+        if self.support_vectors_ is not None:
+            Z = _rbf(as_dense(Z), self.support_vectors_)
+        return Z @ self.coef_ + self.intercepts_
 
 
 class SupportVectorClassifier(_SupportVectors, Classifier):

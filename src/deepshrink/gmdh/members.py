@@ -69,10 +69,7 @@ def default_models(shape: tuple[int, int], classifying: bool, seed: int) -> dict
             PenalizedNetRegressor(),
         ]
     names = ["svm", "forest", "naive_bayes", "elastic_net", "net"]
-    named = {n: m.set_params(random_state=seed) for n, m in zip(names, models, strict=True)}
-    if min(n_rows, base_models.MOST_SVM_ROWS) * n_columns > _MANY_CELLS:
-        del named["svm"]  # its model keeps the rows
-    return named
+    return {n: m.set_params(random_state=seed) for n, m in zip(names, models, strict=True)}
 
 
 def named_models(estimators: Any, classifying: bool) -> dict[str, Any]:

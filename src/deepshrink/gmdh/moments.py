@@ -20,7 +20,7 @@ def standardised_sums(
     sums, squares = (np.empty((len(own), len(scaling.columns))) for own in (flat, square_factors))
     width = X.shape[1] if is_mostly_zero(X) else max(1, _BLOCK_CELLS // X.shape[0])
     for start in range(0, len(scaling.columns), width):
-        place = slice(start, start + width)
+        place = np.arange(start, min(start + width, len(scaling.columns)))
         Z = scaling.subset(place).sparse(X)
         sums[:, place] = flat @ Z
         if len(squares):

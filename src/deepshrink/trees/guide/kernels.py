@@ -86,7 +86,7 @@ def find_cells(
         if categorical[j]:
             for i in range(values.shape[1]):
                 value = values[j, i]
-                cell = np.int32(value + 1 if value == value else 0.0)
+                cell = int(_known(value + 1))
                 cells[j, i], last = cell, max(last, cell)
         else:
             first, second, third = cuts[0, j], cuts[1, j], cuts[2, j]
