@@ -26,11 +26,14 @@ def recognise_kind(numbers: Any) -> str:
     totals, means = (filled.sum(axis=axis, dtype=np.float64) for axis in (1, 0))
     zeros = len(totals) * len(parts) - (numbers != 0).sum(axis=0)[parts].sum()
     # Abundances, unlike measurements, have absent parts and a few that dwarf the rest.
-    abundances = zeros > 0.01 * len(totals) * len(parts) and means.mean() > 1.3 * np.median(means)
+    skewed = means.mean() > 1.3 * np.median(means)
+    abundances = skewed and zeros > 0.01 * len(totals) * len(parts)
     if _are_whole(filled).all():
         return "counts" if abundances and filled.max() >= _LEAST_TOP_COUNT else "other"
     low, high = np.quantile(totals, [0.05, 0.95])
-    closed = high - low <= 0.01 * high
+    # Totals alone do not tell: those of any wide or normalised table of logs are equal too.
+    is_unit = any(abs(high - one) <= 0.01 * one for one in (1, 100))
+    closed = high - low <= 0.01 * high and (is_unit or skewed)
     filtered = abundances and any(0.05 * one < high <= 1.001 * one for one in (1, 100))
     return "proportions" if closed or filtered else "other"
 

@@ -61,7 +61,7 @@ class LinearProblem:
 
     def pulls(self, residuals: np.ndarray) -> np.ndarray:
         """`pull` for each of a batch of residuals."""
-        flat = residuals.reshape(-1, residuals.shape[-1]).astype(_precision(self.X))
+        flat = residuals.reshape(-1, residuals.shape[-1]).astype(self.X.dtype)
         slopes = (flat @ self.X).reshape(*residuals.shape[:2], self.X.shape[1])
         return (slopes if self.positive else np.abs(slopes)).max(axis=1) / self.factors
 
@@ -188,10 +188,6 @@ class _Walk:
         if self.means is None:
             return LinearFit(columns, coef, self.intercepts.copy())
         return LinearFit(columns, coef, self.means[-1] - self.means[columns] @ coef)
-
-
-def _precision(X: Any) -> np.dtype:
-    return getattr(X, "departures", X).dtype
 
 
 def _update_pulls(walks: list[_Walk]) -> None:
