@@ -32,6 +32,10 @@ class Shifted:
         return self.departures.shape
 
     @property
+    def dtype(self) -> np.dtype:
+        return self.left.dtype
+
+    @property
     def T(self) -> "Shifted":
         return Shifted(self.departures.T, self.right, self.left)
 

@@ -31,6 +31,7 @@ FIRST_DAMPING = 0.005
 MOST_DAMPING = 1e10
 _LEAST_DAMPING = 1e-20
 _CHUNK_CELLS = 2**19
+_EQUAL_COST = 0.8  # weights a row, at which weight space and sample space cost the same
 _LEAST_THREADED_SIZE = 2_000
 
 
@@ -178,7 +179,7 @@ class ReducedSpace:
         log_ratio += np.log(diagonal / precisions[-1]).sum()
         root = _inverse_triangle(factor)
         head = self._sizes - precisions[:-1] * _unit_variances(root, self._sizes)
-        shared = float(((root @ (self._coupling / self._send(diagonal))) ** 2).sum())
+        shared = _squared_columns(root @ (self._coupling / self._send(diagonal))).sum()
         last = (self._diagonal / diagonal).sum() - precisions[-1] * shared
         return np.append(head, last), float(log_ratio)
 
@@ -204,13 +205,14 @@ class SampleSpace:
     def determined(self, precisions: np.ndarray) -> tuple[np.ndarray, float]:
         factor = self._factor(precisions)
         log_ratio = _log_determinant(factor)
-        root = _inverse_triangle(factor)
-        inverse = root.T @ root
-        traces = [
-            fetch((slopes * ((inverse * inputs.gram) @ slopes)).sum(axis=0))
-            for slopes, inputs in self._layers
-        ]
-        return np.concatenate(traces) / precisions, log_ratio
+        root, layers = _inverse_triangle(factor), self._layers
+        # The units' counts sum to n - tr(root'root), so a last layer of one unit needs no product.
+        lone = layers[-1][0].shape[1] == 1
+        traces = [_unit_traces(root, *layer) for layer in layers[: len(layers) - lone]]
+        counts = np.concatenate([*traces, np.zeros(int(lone))]) / precisions
+        if lone:
+            counts[-1] = len(root) - _squared_columns(root).sum() - counts.sum()
+        return counts, log_ratio
 
     def _factor(self, precisions: np.ndarray) -> Array:
         def parts() -> Iterator[Array]:
@@ -235,7 +237,7 @@ def smallest_space(
     n_rows, sizes = len(curvatures), jacobian.unit_sizes
     if diagonal is not None and 2 * sizes[:-1].sum() <= n_rows <= (most_rows or n_rows):
         return ReducedSpace(jacobian, curvatures, diagonal)
-    if sizes.sum() > n_rows:
+    if sizes.sum() > _EQUAL_COST * n_rows:
         return SampleSpace(jacobian, curvatures)
     return WeightSpace(jacobian, curvatures, most_rows)
 
@@ -291,9 +293,21 @@ def _thin(
     return rows, curvatures[rows] / chances[rows]
 
 
+def _unit_traces(root: Array, slopes: Array, inputs: Inputs) -> np.ndarray:
+    """For each unit's columns G of the Jacobian, tr(G' root'root G), by the cheaper route."""
+    (n_rows, n_units), width = slopes.shape, inputs.values.shape[1]
+    if 2 * n_units * width > n_rows and width > 1:
+        return fetch((slopes * (imul(root.T @ root, inputs.gram) @ slopes)).sum(axis=0))
+    columns = (slopes[:, :, None] * inputs.sent[:, None, :]).reshape(n_rows, n_units * width)
+    return _squared_columns(root @ columns).reshape(n_units, width).sum(axis=1)
+
+
 def _unit_variances(root: Array, sizes: np.ndarray) -> np.ndarray:
-    variances = fetch(namespace(root).einsum("ij,ij->j", root, root))
-    return np.add.reduceat(variances, np.cumsum(sizes) - sizes)
+    return np.add.reduceat(_squared_columns(root), np.cumsum(sizes) - sizes)
+
+
+def _squared_columns(matrix: Array) -> np.ndarray:
+    return fetch(namespace(matrix).einsum("ij,ij->j", matrix, matrix))
 
 
 def _log_determinant(factor: Array) -> float:

@@ -54,7 +54,7 @@ class Penalty:
     def from_two_strengths(
         cls, ridge: float, bridge: float, power: float = 1.0
     ) -> tuple["Penalty", float]:
-        """The shape and strength of ridge * sum(w**2) + bridge * sum(|w|**power)."""
+        """The shape and strength of ``ridge * sum(w**2) + bridge * sum(|w|**power)``."""
         strength = 2 * ridge + bridge
         return cls(bridge / strength, power), strength
 

@@ -20,6 +20,7 @@ from deepshrink.nets.brann.selection import (
     Recipe,
     Selection,
     at_most,
+    restarted,
     train_like,
 )
 from deepshrink.nets.brann.training import Fit, train_linear
@@ -82,17 +83,18 @@ def cross_check(
     tested = tested_rows(splits)
     unseen = rows.take(tested)
 
-    share, scores, variances = 0.0, linear, linear_variances
-    if selection.networks:
-        share = _network_share(unseen, linear, of_network[0])
-        scores = linear + share * (of_network[0] - linear)
-        variances = of_network[1] if share else linear_variances
+    share = _network_share(unseen, linear, of_network[0]) if selection.networks else 0.0
+    # Only now, as most networks fail this check, and their restarts would be wasted.
+    fits = restarted(selection.networks[0], rows, selection.linear, recipe) if share else []
+    if fits:
+        scores, variances = linear + share * (of_network[0] - linear), of_network[1]
+    else:
+        share, scores, variances = 0.0, linear, linear_variances
     # For classes, calibration does this.
     trust = (
         1.0 if rows.classifying else max(1 - _supported_move(unseen, scores, mean), _LEAST_TRUST)
     )
 
-    fits = selection.networks if share else []
     shares = [share / len(fits) for _ in fits]
     if share < 1:
         fits, shares = [*fits, selection.linear], [*shares, 1 - share]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.linalg.blas import dtrmm
 
 from deepshrink.nets.brann.coordinates import Coordinates, scaled_blocks
 from deepshrink.nets.brann.descent import Rows
@@ -32,7 +33,7 @@ class Posterior:
     """Of the first member's weights. Those past `depth` components have one variance a layer."""
 
     depth: int
-    roots: np.ndarray  # for each output an R, such that R'R is the covariance
+    roots: np.ndarray  # for each output a lower triangular R, such that R'R is the covariance
     hidden_variances: np.ndarray  # outputs by neurons
     linear_variances: np.ndarray  # one an output
     noise_variance: float
@@ -77,7 +78,8 @@ class Predictor:
         for output, (weights, root) in enumerate(zip(lead.weights, posterior.roots, strict=True)):
             jacobian = network.jacobian(weights, posterior.depth)
             chunks = jacobian.chunks(np.arange(len(lengths)), np.ones(len(lengths)))
-            within = np.concatenate([np.square(chunk @ root.T).sum(axis=1) for chunk in chunks])
+            products = (dtrmm(1, root, chunk.T, lower=True, overwrite_b=True) for chunk in chunks)
+            within = np.concatenate([np.vecdot(product.T, product.T) for product in products])
             rates = np.square(network.neuron_slopes(weights)) @ posterior.hidden_variances[output]
             rates += posterior.linear_variances[output]
             variances[:, output] = posterior.noise_variance + within + rates * beyond

@@ -30,7 +30,8 @@ _REACHES = (4, 8, 16, 32, 64)
 # Multiplications in an epoch, past which a search tries no more neurons, or no more components.
 _GROWTH_BUDGET = 4e9
 _REACH_BUDGET = 1e10
-_LEAST_GAIN = 1.0  # in log evidence
+_SATURATED = 0.9  # components a row
+_LEAST_GAIN = 1.0  # in log evidence, for each output
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ def select_as_published(rows: Rows, recipe: Recipe, splits: list[Split] | None) 
 
 
 def select_by_evidence(rows: Rows, recipe: Recipe) -> Selection:
-    """The linear model, and the networks that have clearly more evidence than it has."""
+    """The linear model, and the best trial if it has clearly more evidence than that has."""
     linear = train_linear(rows, recipe.stopping)
     if recipe.n_neurons == 0 or not rows.n_inputs:
         return Selection([], [linear], linear)
@@ -96,9 +97,13 @@ def select_by_evidence(rows: Rows, recipe: Recipe) -> Selection:
     baseline = train_linear(some, recipe.stopping) if sampled else linear
     trials = _try_architectures(some, baseline, recipe)
     first = max(trials, key=_merit)
-    if first.merit < baseline.merit + _LEAST_GAIN:
-        return Selection([], [baseline, *trials], linear)
-    if sampled:
+    promising = first.merit >= _bar(baseline)
+    return Selection([first] if promising else [], [baseline, *trials], linear)
+
+
+def restarted(first: Fit, rows: Rows, linear: Fit, recipe: Recipe) -> list[Fit]:
+    """The networks to average, the best first: a trial, trained on all rows, and its restarts."""
+    if sampled := len(rows) > _most_trial_rows(rows):
         _refuse_if_too_large(first.architecture, rows)
         first = train_corrected(rows, first, recipe.stopping, warm_up=2)
     others = in_threads(
@@ -108,8 +113,8 @@ def select_by_evidence(rows: Rows, recipe: Recipe) -> Selection:
     )
     fits = sorted([first, *others], key=_merit, reverse=True)
     # A start that found little would only dilute the others.
-    bar = linear.merit + max((fits[0].merit - linear.merit) / 2, _LEAST_GAIN)
-    return Selection([fit for fit in fits if fit.merit >= bar], [baseline, *trials], linear)
+    bar = max((fits[0].merit + linear.merit) / 2, _bar(linear))
+    return [fit for fit in fits if fit.merit >= bar]
 
 
 def train_like(model: Architecture, rows: Rows, linear: Fit, recipe: Recipe, restart: int) -> Fit:
@@ -132,14 +137,15 @@ def _try_architectures(rows: Rows, linear: Fit, recipe: Recipe) -> list[Fit]:
     def train(n_neurons: int, reach: int) -> Fit:
         return train_like(Architecture(n_neurons, reach, tanh=recipe.tanh), rows, linear, recipe, 0)
 
-    size, bar, trials = recipe.n_neurons or _SIZES[0], linear.merit + _LEAST_GAIN, []
+    size, bar, trials = recipe.n_neurons or _SIZES[0], _bar(linear), []
     if not recipe.reads_all:
         reaches = [reach for reach in _REACHES if 3 * reach <= 2 * rows.n_inputs]
         fits = (train(size, reach) for reach in reaches)
         trials = _while_improving(fits, patience=2, bar=bar)
     # With too few rows to learn all weights, reading everything will not beat a few components.
     wide = 2 * rows.n_inputs > len(rows)
-    settled = wide and any(fit.merit > bar for fit in trials)
+    saturated = rows.n_inputs > _SATURATED * len(rows) and len(trials) > 1
+    settled = saturated or (wide and any(fit.merit > bar for fit in trials))
     if not trials or (not settled and _epoch_cost(size, rows.n_inputs, rows) <= _REACH_BUDGET):
         trials.append(train(size, rows.n_inputs))
     if recipe.n_neurons:
@@ -168,6 +174,11 @@ def _while_improving(fits: Iterable[Fit], patience: int, bar: float = -np.inf) -
 
 def _merit(fit: Fit) -> float:
     return fit.merit
+
+
+def _bar(linear: Fit) -> float:
+    """The merit that a network needs, to be worth more work."""
+    return linear.merit + _LEAST_GAIN * len(linear.weights)
 
 
 def _can_grow(n_neurons: int, reach: int, rows: Rows) -> bool:

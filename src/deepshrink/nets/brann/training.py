@@ -27,6 +27,7 @@ _WELL_DETERMINED = 0.7
 _BIAS_PRECISION = 0.01
 _MOST_PRECISION = 1e8
 _VAGUE = 1e-3
+_DECAYS = np.geomspace(1e-3, 1e4, 57)
 
 
 @dataclass(frozen=True)
@@ -122,9 +123,26 @@ def train_linear(rows: Rows, stopping: Stopping) -> Fit:
     architecture = Architecture(0, 0, n_linear=rows.n_inputs)
     weights = np.zeros((rows.n_outputs, rows.n_inputs + 1))
     weights[:, 0] = null_scores(rows.targets, rows.weights, rows.classifying)
-    precisions = architecture.by_unit(0, _BIAS_PRECISION, 0, 1)
+    precisions = architecture.by_unit(0, _BIAS_PRECISION, 0, _first_decay(rows))
     start = Fit(architecture, weights, precisions, 1.0 if rows.classifying else 2.0, 0, {}, 0, "")
     return train_corrected(rows, start, stopping, warm_up=1)
+
+
+def _first_decay(rows: Rows) -> float:
+    """For classes, the least decay with nearly the most evidence, under the curvature at no signal.
+
+    Where the signal is weak that is close, and there MacKay's update would creep for 40 epochs.
+    """
+    if not rows.classifying:  # these epochs factor no large matrix
+        return 1.0
+    values, shares = rows.inputs.values, rows.weights @ rows.targets / len(rows)
+    pulls = (rows.weights * (rows.targets - shares).T) @ values
+    spreads = np.einsum("i,ij,ij->j", rows.weights, values, values)
+    curvatures = np.outer(shares * (1 - shares), spreads)
+    evidence = np.array(
+        [np.sum(pulls**2 / (d + curvatures) - np.log1p(curvatures / d)) / 2 for d in _DECAYS]
+    )
+    return float(_DECAYS[np.argmax(evidence >= evidence.max() - 0.1)])
 
 
 def add_neurons(
@@ -161,7 +179,7 @@ def train_corrected(rows: Rows, start: Fit, stopping: Stopping, warm_up: int = _
         records.append(_record(descent, descent.weights, descent.error))
         descent.step(precisions, noise)
     surcharges = np.zeros((rows.n_outputs, len(precisions)))
-    least_gain = 0.05 + len(rows) / 1000 if architecture.n_neurons else 0.01
+    least_gain = 0.05 + len(rows) / 1000 if architecture.n_neurons else 0.03 * rows.n_outputs
     best, bests, reason = replace(start, merit=-np.inf, kept_epoch=0), [], None
     for epoch in range(stopping.max_iter - len(records)):
         # The objective moves with the decays, so an extreme damping is not carried over.
@@ -179,7 +197,7 @@ def train_corrected(rows: Rows, start: Fit, stopping: Stopping, warm_up: int = _
         if merit > best.merit:
             best = Fit(architecture, weights, precisions, noise, merit, {}, len(records) - 1, "")
         bests.append(best.merit)
-        patience = _PATIENCE if architecture.n_neurons else 2
+        patience = _PATIENCE if architecture.n_neurons else 3
         stalled = epoch >= patience and best.merit - bests[-1 - patience] < least_gain
         if reason := "stalled" if stalled else stopping.reason(descent, error):
             break
