@@ -97,7 +97,7 @@ def speed() -> None:
     tables["imdb_5k, sparse"] = words, words, imdb.y
     rows = []
     for name, (X, numbers, y) in tables.items():
-        ours = seconds(GUIDEClassifier().fit, X, y, runs=1)
+        ours = seconds(GUIDEClassifier().fit, X, y, runs=2)
         peer = seconds(eleven_trees, numbers, y, max(5, len(y) // 2000), runs=1)
         rows.append({"table": name, "ours_s": ours, "scikit-learn_s": peer, "ratio": peer / ours})
     show("Fitting, with 10-fold pruning", rows)
