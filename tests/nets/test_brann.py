@@ -186,6 +186,17 @@ def test_genotypes_are_never_copied_whole(monkeypatch):
     np.testing.assert_allclose(in_blocks.predict(X[:5]), whole.predict(X[:5]), atol=1e-8)
 
 
+@pytest.mark.parametrize("regularization", ["evidence", "textbook"])
+@pytest.mark.parametrize("density", [0.03, 0.5])
+def test_a_wide_sparse_table_gives_the_dense_tables_model(regularization, density):
+    X = sparse.random_array((70, 500), density=density, rng=0, format="csr")
+    y = X[:, :50].sum(axis=1)
+    model = BRANNRegressor(2, n_restarts=1, regularization=regularization, max_iter=8)
+    expected = model.fit(X[:50].toarray(), y[:50]).predict(X.toarray(), return_std=True)
+    found = model.fit(X[:50], y[:50]).predict(X, return_std=True)
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
 def test_a_tall_table_is_searched_on_a_sample_and_fitted_on_all(monkeypatch):
     monkeypatch.setattr(selection, "MOST_TRIAL_ROWS", 300)
     X, y = friedman(4000, np.random.default_rng(0))

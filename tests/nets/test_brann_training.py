@@ -28,6 +28,7 @@ from deepshrink.solvers.levenberg_marquardt import (
     WeightSpace,
     damped_step,
 )
+from deepshrink.solvers.links import output_targets
 
 CASES = ("triangle", "friedman", "wide")
 
@@ -156,6 +157,24 @@ def test_the_linear_fit_has_the_exact_evidence_and_nearly_the_most():
         fit.merit
         > max(evidence(a * fit.precisions[1], b * fit.noise) for a in grid for b in grid) - 0.01
     )
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_a_ridge_classifier_with_a_weak_signal_starts_near_its_best_decay(n_classes):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(120, 1000))
+    targets = output_targets(np.eye(n_classes)[X[:, :n_classes].argmax(axis=1)])
+    ones = np.ones(120)
+    found = principal_coordinates(X, fit_scaling(X, ones), ones).with_unit_variance()
+    rows = Rows(Inputs(found.values), targets, ones, True, found.spreads)
+    fit = train_linear(rows, Stopping())
+
+    def evidence(decay):
+        descent, precisions = Descent(rows, fit.architecture, fit.weights), [0.01, decay]
+        return [descent.epoch(np.array(precisions), 1.0) for _ in range(6)][-1].log_evidence
+
+    assert len(fit.history["alpha"]) < 10
+    assert fit.merit > max(map(evidence, np.geomspace(0.3, 1000, 8))) - 0.3
 
 
 def test_classes_that_take_turns_reach_the_softmax_optimum():

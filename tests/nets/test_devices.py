@@ -18,6 +18,7 @@ from deepshrink import (
 )
 from deepshrink.devices import check_device, fetch, send
 from deepshrink.nets import training
+from deepshrink.solvers.levenberg_marquardt import Inputs, Jacobian, WeightSpace
 from deepshrink.solvers.penalties import Penalty
 from deepshrink.solvers.proximal import (
     bridge_sizes,
@@ -186,6 +187,13 @@ def test_a_fixed_number_of_newton_steps_is_enough_at_every_scale(power):
 def test_any_layout_and_type_can_be_sent(convert):
     X = convert(np.arange(6.0).reshape(2, 3))
     np.testing.assert_array_equal(fetch(send(X, "torch")), X.toarray() if sparse.issparse(X) else X)
+
+
+@pytest.mark.parametrize("device", ["cpu", "torch"])
+def test_a_singular_matrix_raises_the_same_error_on_each_device(device):
+    jacobian = Jacobian([(np.zeros((5, 1)), Inputs(np.ones((5, 2)), device))])
+    with pytest.raises(np.linalg.LinAlgError):
+        WeightSpace(jacobian, np.ones(5)).solve(np.zeros(1), np.ones(2))
 
 
 def test_models_fitted_on_torch_load_predict_and_save_without_it(tmp_path):

@@ -78,6 +78,20 @@ def test_tuning_the_shape_picks_the_least_held_out_loss():
     assert (net.l1_ratio_, net.power_) == (net.path_["l1_ratio"][best], 0.5)
 
 
+def test_the_panels_show_the_path_of_the_chosen_shape():
+    net = PenalizedNetRegressor(l1_ratio="auto", max_iter=3).fit(*planted(40, 50))
+    errors, counts, survivors = net.panels()
+    assert errors.data["loss"].min() == net.path_["loss"].min()
+    assert len(counts.data) == np.sum(net.path_["l1_ratio"] == net.l1_ratio_)
+    assert survivors.data["Surviving"].tolist() == net.n_surviving_
+    assert len(net.set_params(penalty="none").fit(*planted(40, 50)).panels()) == 1
+
+
+def test_divergence_is_an_error_that_names_the_mend():
+    with pytest.raises(InputError, match="Lower learning_rate"):
+        PenalizedNetRegressor("none", solver="subgradient", learning_rate=1e3).fit(*planted(30, 4))
+
+
 def test_near_copies_do_not_fool_the_calibration_when_groups_are_given():
     random = np.random.default_rng(0)
     groups = np.repeat(np.arange(40), 3)
@@ -105,7 +119,8 @@ def test_balanced_class_weights_raise_the_rare_classes_recall():
 @pytest.mark.parametrize(
     "settings",
     [{"penalty": "l1"}, {"strength": -1}, {"strength": [1, 2]}, {"l1_ratio": 2},
-     {"activation": "gelu"}, {"hidden_layer_sizes": (0,)}, {"max_iter": 0}],
+     {"activation": "gelu"}, {"hidden_layer_sizes": (0,)}, {"max_iter": 0},
+     {"learning_rate": np.inf}, {"power": 0, "penalty": "bridge"}, {"l1_ratio": []}],
 )  # fmt: skip
 def test_a_bad_argument_is_named(settings):
     with pytest.raises(InputError, match=next(iter(settings))):

@@ -220,6 +220,5 @@ class Trainer:
         )
         self._first = _Block(weights, mean, square, self._send(gates))
         self.stack.weights[0], self.columns = weights, columns
-        self._features = None  # let go of the old ones first
         whole = len(columns) == len(self.task.features)
         self._features = as_dense(self.task.features[slice(None) if whole else self._send(columns)])

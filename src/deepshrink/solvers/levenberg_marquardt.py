@@ -70,17 +70,15 @@ class Jacobian:
     def unit_sizes(self) -> np.ndarray:
         """How many weights each unit has."""
         widths = [inputs.values.shape[1] for _, inputs in self.layers]
-        return np.repeat(widths, [slopes.shape[1] for slopes, _ in self.layers])
+        return np.array(widths).repeat([slopes.shape[1] for slopes, _ in self.layers])
 
     def times(self, weights: np.ndarray) -> np.ndarray:
         """G @ weights."""
-        return np.sum(
-            [
-                np.einsum("ij,ij->i", slopes, inputs.values @ weights[place].reshape(shape).T)
-                for slopes, inputs, place, shape in self._places()
-            ],
-            axis=0,
+        parts = (
+            np.vecdot(slopes, inputs.values @ weights[place].reshape(shape).T)
+            for slopes, inputs, place, shape in self._places()
         )
+        return reduce(iadd, parts)
 
     def transposed_times(self, by_row: np.ndarray) -> np.ndarray:
         """G' @ by_row."""
@@ -147,7 +145,7 @@ class WeightSpace:
 
     def _factor(self, precisions: np.ndarray) -> Array:
         matrix = namespace(self._matrix).asarray(self._matrix, copy=True)
-        return _cholesky(matrix, np.repeat(precisions, self._sizes))
+        return _cholesky(matrix, precisions.repeat(self._sizes))
 
 
 class ReducedSpace:
@@ -193,12 +191,13 @@ class SampleSpace:
 
     def __init__(self, jacobian: Jacobian, curvatures: np.ndarray) -> None:
         roots = np.sqrt(curvatures)[:, None]
+        self._sizes = jacobian.unit_sizes
         self._jacobian = Jacobian([(roots * slopes, inputs) for slopes, inputs in jacobian.layers])
         self._layers = [(send(own, inputs.device), inputs) for own, inputs in self._jacobian.layers]
 
     def solve(self, precisions: np.ndarray, vector: np.ndarray) -> np.ndarray:
         jacobian = self._jacobian
-        by_weight = np.repeat(precisions, jacobian.unit_sizes)
+        by_weight = precisions.repeat(self._sizes)
         by_row = _solve(self._factor(precisions), jacobian.times(vector / by_weight))
         return (vector - jacobian.transposed_times(by_row)) / by_weight
 
@@ -303,7 +302,7 @@ def _unit_traces(root: Array, slopes: Array, inputs: Inputs) -> np.ndarray:
 
 
 def _unit_variances(root: Array, sizes: np.ndarray) -> np.ndarray:
-    return np.add.reduceat(_squared_columns(root), np.cumsum(sizes) - sizes)
+    return np.add.reduceat(_squared_columns(root), sizes.cumsum() - sizes)
 
 
 def _squared_columns(matrix: Array) -> np.ndarray:

@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from deepshrink.devices import Array, device_of, fetch, namespace, send
+from deepshrink.devices import Array, block_cells, device_of, fetch, namespace, send
 from deepshrink.preprocessing.scaling import Scaling, column_blocks, is_mostly_zero
 
 _BLOCK_CELLS = 2**23
+_CACHED_CELLS = 2**18
 _LEAST_EIGENVALUE = 1e-12
 
 
@@ -88,7 +89,9 @@ def scaled_blocks(X: Any, scaling: Scaling) -> Iterator[tuple[slice, Array]]:
         return
     if sparse.issparse(X):
         X = X.tocsc()
-    n_columns, width = len(scaling.columns), max(1, _BLOCK_CELLS // X.shape[0])
+    n_rows, n_columns = X.shape[0], len(scaling.columns)
+    cells = block_cells(X, min(max(_CACHED_CELLS, 2 * n_rows**2), _BLOCK_CELLS))
+    width = max(1, cells // n_rows)
     for start in range(0, n_columns, width):
         stop = min(start + width, n_columns)
         yield slice(start, stop), scaling.subset(np.arange(start, stop))(X)

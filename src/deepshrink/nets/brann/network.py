@@ -25,7 +25,7 @@ class Architecture:
     def unit_sizes(self) -> np.ndarray:
         """Weights in each unit: every output weight, the bias, every neuron, the linear path."""
         counts = [self.n_neurons + 1, self.n_neurons, self.n_linear > 0]
-        return np.repeat([1, self.reach + 1, self.n_linear], counts)
+        return np.array([1, self.reach + 1, self.n_linear]).repeat(counts)
 
     @property
     def output_units(self) -> slice:
@@ -41,7 +41,7 @@ class Architecture:
 
     def by_unit(self, output: float, bias: float, hidden: float, linear: float) -> np.ndarray:
         counts = [self.n_neurons, 1, self.n_neurons, self.n_linear > 0]
-        return np.repeat([output, bias, hidden, linear], counts).astype(float)
+        return np.array([output, bias, hidden, linear], float).repeat(counts)
 
     def unpack(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Views of (v, bias), of (b, u) with a row a neuron, and of w. Leading axes are kept."""
@@ -53,7 +53,7 @@ class Architecture:
     def sums_of_squares(self, weights: np.ndarray) -> np.ndarray:
         """One for each unit."""
         sizes = self.unit_sizes
-        return np.add.reduceat(weights**2, np.cumsum(sizes) - sizes, axis=-1)
+        return np.add.reduceat(weights**2, sizes.cumsum() - sizes, axis=-1)
 
 
 class Network:

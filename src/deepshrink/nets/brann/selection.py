@@ -94,7 +94,7 @@ def select_by_evidence(rows: Rows, recipe: Recipe) -> Selection:
     most_rows = _most_trial_rows(rows)
     sampled = len(rows) > most_rows
     some = rows.take(at_most(most_rows, np.arange(len(rows)), recipe)) if sampled else rows
-    baseline = train_linear(some, recipe.stopping) if sampled else linear
+    baseline = train_linear(some, recipe.stopping, linear.precisions[-1]) if sampled else linear
     trials = _try_architectures(some, baseline, recipe)
     first = max(trials, key=_merit)
     promising = first.merit >= _bar(baseline)

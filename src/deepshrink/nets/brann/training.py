@@ -118,12 +118,12 @@ def train_early_stopping(
     return Fit(architecture, weights, no_decay, 1.0, -least, history, kept, reason or "max_iter")
 
 
-def train_linear(rows: Rows, stopping: Stopping) -> Fit:
+def train_linear(rows: Rows, stopping: Stopping, first_decay: float | None = None) -> Fit:
     """The linear path alone: ridge, with the strength that has the most evidence."""
     architecture = Architecture(0, 0, n_linear=rows.n_inputs)
     weights = np.zeros((rows.n_outputs, rows.n_inputs + 1))
     weights[:, 0] = null_scores(rows.targets, rows.weights, rows.classifying)
-    precisions = architecture.by_unit(0, _BIAS_PRECISION, 0, _first_decay(rows))
+    precisions = architecture.by_unit(0, _BIAS_PRECISION, 0, first_decay or _first_decay(rows))
     start = Fit(architecture, weights, precisions, 1.0 if rows.classifying else 2.0, 0, {}, 0, "")
     return train_corrected(rows, start, stopping, warm_up=1)
 
@@ -133,12 +133,11 @@ def _first_decay(rows: Rows) -> float:
 
     Where the signal is weak that is close, and there MacKay's update would creep for 40 epochs.
     """
-    if not rows.classifying:  # these epochs factor no large matrix
+    if not rows.classifying or rows.spreads is None:  # a regression's epochs cost little
         return 1.0
     values, shares = rows.inputs.values, rows.weights @ rows.targets / len(rows)
     pulls = (rows.weights * (rows.targets - shares).T) @ values
-    spreads = np.einsum("i,ij,ij->j", rows.weights, values, values)
-    curvatures = np.outer(shares * (1 - shares), spreads)
+    curvatures = np.outer(shares * (1 - shares), rows.spreads)
     evidence = np.array(
         [np.sum(pulls**2 / (d + curvatures) - np.log1p(curvatures / d)) / 2 for d in _DECAYS]
     )
