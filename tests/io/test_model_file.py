@@ -16,6 +16,7 @@ from sklearn.model_selection import KFold
 
 from deepshrink import CLR, ElasticNetRegressor, InputError, Splitter, load, save
 from deepshrink.io import model_file
+from deepshrink.io.model_state import classes_like
 from deepshrink.trees.forest import CHILD, SLOT, Forest
 
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 4))).add_prefix("f")
@@ -174,11 +175,31 @@ def test_arguments_and_fields_added_since_take_their_defaults(path, rewrite):
     assert load(path).get_params() == ElasticNetRegressor(cv=Splitter(n_folds=3)).get_params()
 
 
+@pytest.mark.parametrize("module", ["deepshrink.gone.folds", "deepshrink.errors"])
+def test_a_class_that_has_moved_is_found_by_its_name(model, path, rewrite, module):
+    rewrite(lambda document: state(document)["cv"].update({"class": f"{module}.Splitter"}))
+    assert load(path).cv == model.cv
+
+
+def test_every_stored_class_could_be_found_after_a_move(damage):
+    stored = set()
+
+    def note(value):
+        if "class" in value:
+            stored.add((value["class"].rpartition(".")[2], frozenset(value["state"])))
+        return value
+
+    for path in Path(__file__).parents[1].glob("saved/*/*.deepshrink"):
+        json.loads(damage.unzipped(path.read_bytes())["model.json"], object_hook=note)
+    assert "Forest" in dict(stored)
+    assert [name for name, keys in stored if len(classes_like(name, keys)) > 1] == []
+
+
 def test_a_migration_runs_on_older_files_only(model, path, rewrite, monkeypatch):
     def renamed(name, old):
-        if name != "deepshrink.folds.Folds":
+        if name != "Folds":
             return name, old
-        return "deepshrink.splits.Splitter", {"n_folds": old["k"]}
+        return "Splitter", {"n_folds": old["k"]}
 
     older = {"class": "deepshrink.folds.Folds", "state": {"k": 3}}
     rewrite(lambda document: state(document).update(cv=older))

@@ -4,6 +4,7 @@ import bz2
 import csv
 import gzip
 import io
+import json
 import lzma
 import zipfile
 from datetime import datetime
@@ -154,7 +155,7 @@ def test_biom(saved, seed, layout):
     table = read_table(path)
     assert_same(table, frame)
     assert table.annotations["taxonomy"].iloc[1] == "k__A; p__1"
-    assert layout == "text" or set(table.features.dtypes) == {pd.SparseDtype(float, 0)}
+    assert layout == "text" or set(table.features.dtypes) == {pd.SparseDtype(int, 0)}
     odd = read_table(path, rank="phylum").features["k__A;p__1"]
     np.testing.assert_array_equal(odd, frame.iloc[:, 1::2].sum(axis=1))
 
@@ -240,3 +241,18 @@ def test_plink(tmp_path, seed, binary, uncalled, large):
     assert_same(table, frame)
     assert set(table.features.dtypes) == {np.dtype("float32" if uncalled else "int8")}
     assert table.column("PHENOTYPE").dropna().tolist() == phenotype[1:]
+
+
+@pytest.mark.parametrize("layout", ["dense", "sparse"])
+def test_biom_with_fractions_has_zeros_in_its_gaps(saved, layout):
+    content = {
+        "matrix_element_type": "float",
+        "matrix_type": layout,
+        "shape": [2, 3],
+        "rows": [{"id": "a", "metadata": None}, {"id": "b", "metadata": None}],
+        "columns": [{"id": name, "metadata": {"site": name.lower()}} for name in "XYZ"],
+        "data": [[0.5, 0, 0], [0, 0, 2]] if layout == "dense" else [[0, 0, 0.5], [1, 2, 2]],
+    }
+    table = read_table(saved(json.dumps(content)))
+    assert_same(table, pd.DataFrame({"a": [0.5, 0, 0], "b": [0, 0, 2]}, list("XYZ")))
+    assert table.column("site").tolist() == list("xyz")

@@ -228,3 +228,34 @@ def test_reading_loads_neither_scikit_learn_nor_numba():
     modules = "deepshrink.io.read, deepshrink.io.overview, deepshrink.io.times"
     check = f"import sys, {modules}; sys.exit(bool({{'sklearn', 'numba'}} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
+
+
+def test_dates_and_record_numbers_are_not_features(saved):
+    rows = [
+        f"{9001 - 7 * i},2023-01-0{1 + i % 4},{1 + i % 3}/2/23,{i % 2},{i}.5" for i in range(12)
+    ]
+    table = read_table(saved("\n".join(["MRN,admitted,seen,y,a", *rows])), target="y")
+    assert (list(table.features), table.features.index[0]) == (["a"], "9001")
+
+
+def test_doubtful_labels_and_values_past_a_limit_are_pointed_out(saved):
+    text = "id,y,sex,crp\nA,1,M,<0.5\nB,0,Male,<0.5\nC,1,F,2.5\nD,0,F,4\n"
+    table = read_table(saved(text), target="y")
+    assert said(table, "(2 in all): '<0.5' in 'crp'.")
+    assert said(table, "half the lower limit")
+    assert said(table, "'M' and 'Male' are two labels")
+    with pytest.raises(InputError, match="spaces between names"):
+        table.column("sex,crp")
+
+
+def test_a_read_counter_s_own_tallies_are_not_genes(saved):
+    table = read_table(saved("gene\tS1\tS2\nTP53\t1\t2\n__no_feature\t90\t80\nN_unmapped\t7\t8\n"))
+    assert list(table.features) == ["TP53"]
+
+
+@pytest.mark.parametrize("odd", ["S7", " S7 ", "7", "'=7"])
+def test_one_odd_name_among_many_codes(saved, odd):
+    ids = [f"S{row}" for row in range(3000)]
+    frame = pd.DataFrame(np.ones((3000, 20)), [*ids[:7], odd, *ids[8:]]).add_prefix("gene")
+    table = read_table(saved(frame.to_csv(index_label="sample")))
+    assert list(table.features.index) == [*ids[:7], odd.strip(" '"), *ids[8:]]

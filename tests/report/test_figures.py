@@ -7,6 +7,7 @@ import pytest
 
 from deepshrink import InputError
 from deepshrink.report import figures
+from deepshrink.report.figures.plotting import known_as
 
 FOR_CLASSES = ["roc", "precision_recall", "calibration", "confusion"]
 FOR_NUMBERS = ["predicted", "residuals"]
@@ -69,3 +70,18 @@ def test_values_outside_their_interval_are_marked(studies):
     *_, outside = figures.intervals(replace(studies["regression"], predictions=table)).plot.data
     missed = table["observed"][(table["observed"] - table["predicted"]).abs() > 2]
     assert sorted(outside.y) == pytest.approx(sorted(missed))
+
+
+@pytest.mark.parametrize(
+    ("name", "annotation", "shown"),
+    [
+        ("6edca9" + "0" * 26, "k__Bacteria; g__Blautia; s__obeum", "Blautia (6edca9)"),
+        ("Otu0007", "k__Bacteria; f__Lachnospiraceae; g__; s__", "Lachnospiraceae (Otu0007)"),
+        ("ACGT" * 60, "Bacteria; Firmicutes; Dorea", "Dorea (ACGTAC)"),
+        ("ENSG00000141510.9", "17; TP53; protein_coding", "TP53 (ENSG00000141510.9)"),
+        ("ENSG00000141510.9", "17; 7661779; +", "ENSG00000141510.9"),
+        ("TP53", "tumour protein", "TP53"),
+    ],
+)
+def test_a_code_goes_by_its_taxon_or_gene(name, annotation, shown):
+    assert known_as(name, annotation) == shown

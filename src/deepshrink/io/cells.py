@@ -31,6 +31,7 @@ _UNMEASURED = re.compile(
 )
 # Most cells are one of these two, which are quick to tell.
 _CODE = re.compile(r"[A-Za-z_]+\d[\w.-]*")
+_CODES = re.compile(rf"(?:{_CODE.pattern}\t)*+")
 _DECIMAL = re.compile(r"-?\d{1,20}\.(\d\d?|\d{4,})")
 _SIGNED = re.compile(r"([+-]?)([\d.,' ]*\d[.,]?)(e[+-]?\d+)?(-?) ?%?")
 _SPELLINGS = [
@@ -44,6 +45,7 @@ _SPELLINGS = [
     )
 ]
 _MEASURE = re.compile(r"([-+\u2212]?[\d.,]{1,30}) ?((?<= )[^\d\s]\S{0,11}|[^\d\s.,]{2,8})")
+_ABBREVIATIONS = ("m", "male"), ("f", "female"), ("y", "yes"), ("n", "no")
 _LOOKALIKES = str.maketrans("\u2212\u2013\u2019", "--'")
 
 
@@ -70,6 +72,8 @@ def texts_of(values: Any) -> np.ndarray:
         cells = np.ravel(cells)
     if np.ndim(cells) != 1:
         raise InputError(f"Expected one value for each sample; got the shape {np.shape(cells)}.")
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "Uiu":
+        return np.array(list(map(str, cells.tolist())), dtype=object)
     return np.array([text_of(cell) for cell in cells], dtype=object)
 
 
@@ -110,10 +114,23 @@ def with_point(number: str, mark: str) -> str:
 def parse_all(cells: Any) -> tuple[np.ndarray, np.ndarray]:
     """The numbers and the kinds of an array of cells, each distinct cell being parsed once."""
     cells = np.asarray(cells, dtype=object)
+    if _are_codes(cells.ravel()):
+        return np.full(cells.shape, np.nan), np.full(cells.shape, WORD, np.int8)
     codes, unique = pd.factorize(cells.ravel(), use_na_sentinel=False)
     parsed = np.array([parse(cell) for cell in unique], dtype=float).reshape(-1, 2)
     codes = codes.reshape(cells.shape)
     return parsed[:, 0][codes], parsed[:, 1].astype(np.int8)[codes]
+
+
+def _are_codes(cells: np.ndarray) -> bool:
+    """Ids are all distinct, and quicker to tell together than one by one."""
+    if (
+        len(cells) < 100
+        or parse(cells[0])[1] != WORD
+        or pd.api.types.infer_dtype(cells) != "string"
+    ):
+        return False
+    return bool(_CODES.fullmatch("\t".join(cells.tolist()) + "\t"))
 
 
 def shown_mark(kinds: np.ndarray) -> str | None:
@@ -203,4 +220,8 @@ def labels_of(texts: np.ndarray, notes: list[str], where: str) -> np.ndarray:
     for same in spellings.values():
         if len(same) > 1:
             notes.append(f"In {where}, {' and '.join(map(repr, same))} are one label.")
+    for short, long in _ABBREVIATIONS:
+        if short in spellings and long in spellings:
+            both = f"{spellings[short][0]!r} and {spellings[long][0]!r}"
+            notes.append(f"In {where}, {both} are two labels. If they are one, spell them alike.")
     return np.array([chosen.get(text) for text in texts], dtype=object)

@@ -7,6 +7,7 @@ import pandas as pd
 
 # Text that already starts with apostrophes gets one more, so that `unguard` is an exact inverse.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_STARTS = set("'=+-@\t\r")
 _SIGNED_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
 
 
@@ -15,7 +16,9 @@ def csv_text(frame: pd.DataFrame) -> str:
     guarded = frame.set_axis([_guard(name) for name in frame.columns], axis=1)
     for position, dtype in enumerate(frame.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
-            guarded.isetitem(position, frame.iloc[:, position].astype(object).map(_guard))
+            cells = frame.iloc[:, position].tolist()
+            if not _STARTS.isdisjoint([cell[:1] for cell in cells if isinstance(cell, str)]):
+                guarded.isetitem(position, pd.array(list(map(_guard, cells)), dtype=object))
     return guarded.to_csv(index=False, lineterminator="\n")
 
 

@@ -35,7 +35,7 @@ class Grid:
 
     def names(self, column: int) -> list[str]:
         if column not in self._names:
-            self._names[column] = [tidy(text) for text in self.column(column)]
+            self._names[column] = names.tidy_all(self.column(column).tolist())
         return self._names[column]
 
     def transposed(self, names: int, samples: Sequence[int] | np.ndarray) -> "Grid":
@@ -111,8 +111,11 @@ def find_grid(rows: Rows, request: Request) -> Grid:
     if start:
         notes.append(f"Skipped what stands above the header: {rows.quoted(filled[:start])}.")
     remarks = _remarks(rows, body, len(header), request)
-    if remarks:
-        notes.append(f"Skipped the comments and footnotes {rows.quoted(sorted(remarks))}.")
+    # QIIME's row of types is part of its format, and needs no mention.
+    if told := [
+        row for row in sorted(remarks) if not "".join(rows.texts(row, 1)).startswith("#q2:")
+    ]:
+        notes.append(f"Skipped the comments and footnotes {rows.quoted(told)}.")
     body = [row for row in body if row not in remarks]
     if not body:
         raise InputError(f"It has no rows below the header {rows.quoted([filled[start]])}.")
@@ -121,6 +124,10 @@ def find_grid(rows: Rows, request: Request) -> Grid:
     if _lacks_corner(rows, filled[start], header, some):
         header = ["", *header]
         notes.append("The header is one name short, as R writes it: the first column names rows.")
+    elif request.describes == "samples" and _is_pedigree(header, rows.separator):
+        header = ["FID", "IID", *(f"PHENO{place + 1}" for place in range(len(header) - 2))]
+        body = [filled[start], *body]
+        notes.append(f"It has no header, so the columns are called as in PLINK: {listing(header)}.")
     elif _is_data(header):
         header, body = [f"V{place + 1}" for place in range(len(header))], [filled[start], *body]
         notes.append("The first row holds values, not names. The columns are called V1, V2, ...")
@@ -203,7 +210,7 @@ def _remarks(rows: Rows, body: list[int], width: int, request: Request) -> set[i
 
 
 def _lacks_corner(rows: Rows, header_row: int, header: list[str], some: list[int]) -> bool:
-    if not header or not header[0]:
+    if not header or not header[0] or all(len(rows.cells(row)) <= len(header) for row in some):
         return False
     below = [rows.texts(row) if len(header) < 1000 else rows.cells(row) for row in some]
     beyond = [row[len(header) :] for row in below]
@@ -219,6 +226,16 @@ def _lacks_corner(rows: Rows, header_row: int, header: list[str], some: list[int
         return False
     first, last = (cells.parse_all([row[end] for row in below if row])[1] for end in (0, -1))
     return bool((first == WORD).all() and (last != WORD).all())
+
+
+def _is_pedigree(first: list[str], separator: str) -> bool:
+    """Whether a row is a family, an id and values, as phenotype files for PLINK and GCTA start."""
+    if separator not in (" ", "\t") or len(first) < 3 or not re.search(r"\d", first[1]):
+        return False
+    # A column may be named after a year or a day, but hardly after a decimal or a code.
+    return all(re.fullmatch(r"-?\d*\.\d+(e.\d+)?|-\d+|[012]|NA", cell) for cell in first[2:]) and (
+        first[0] == first[1] or not first[1].isdecimal()
+    )
 
 
 def _is_data(header: list[str]) -> bool:
@@ -246,7 +263,7 @@ def parse_grid(
         if len(found) == width:
             return found
         # QIIME's metadata may leave out the empty cells at the end of a row.
-        is_short = len(found) < named and not (request.is_metadata and rows.separator == "\t")
+        is_short = len(found) < named and not (request.describes and rows.separator == "\t")
         if is_short or any(text_of(cell).strip() for cell in found[width:]):
             raise InputError(
                 f"There are {len(found):,} cells in {rows.place(row)}, {rows.quoted([row])}, "

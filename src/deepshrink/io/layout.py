@@ -1,5 +1,6 @@
 """Sorting the rows and columns of a grid into ids, features, metadata and annotations."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -15,6 +16,8 @@ from deepshrink.io.source import Request
 from deepshrink.io.table import Draft
 
 _MOST_EXAMINED = 50  # columns of text; a table with more holds genotypes or the like
+_MOST_QUOTED = 300  # cells that are looked up for a note
+_DATE = re.compile(r"(\d{4}-\d\d-\d\d|\d\d?([./])\d\d?\2(\d\d){1,2})([ T]\d.*)?")
 
 
 def arrange(grid: Grid, request: Request) -> Draft:
@@ -180,7 +183,14 @@ def _not_features(outline: Outline, worded: set[int], request: Request, turned: 
         return aside | worded
     if len(outline.grid.numbers) < 10:
         return aside
-    return aside | set(filter(outline.is_distinct, sorted(worded)[:_MOST_EXAMINED]))
+    examined = sorted(worded)[:_MOST_EXAMINED]
+    return aside | {p for p in examined if outline.is_distinct(p) or _are_dates(outline.grid, p)}
+
+
+def _are_dates(grid: Grid, place: int) -> bool:
+    """As labels, days would only tell samples apart, and no new sample would have a known one."""
+    texts = set(filter(None, grid.names(place)))
+    return len(texts) > 2 and sum(bool(_DATE.fullmatch(text)) for text in texts) > 0.8 * len(texts)
 
 
 def _sample_rows(
@@ -269,12 +279,21 @@ def _note_unread(grid: Grid, rows: np.ndarray, columns: Sequence[int]) -> None:
         return
     # Words come first: they may be slips, where "n.d." is meant.
     places = unread[np.argsort(-kinds[kinds >= cells.UNMEASURED], kind="stable")]
-    shown = (
-        f"{grid.row(rows[row])[columns[column]].strip()[:40]!r} in {grid.header[columns[column]]!r}"
-        for row, column in places[:5]
+    spelt, texts = dict[tuple[str, str], None](), dict[int, np.ndarray]()
+    for row, column in places[:_MOST_QUOTED].tolist():
+        if row not in texts:
+            texts = {row: grid.row(rows[row])}
+        spelt[texts[row][columns[column]].strip()[:40], grid.header[columns[column]]] = None
+    shown = ", ".join(f"{text!r} in {name!r}" for text, name in list(spelt)[:5])
+    grid.notes.append(
+        f"Counted as missing, as they are not numbers ({len(unread):,} in all): {shown}"
+        + (" and others." if len(spelt) > 5 or len(unread) > _MOST_QUOTED else ".")
     )
-    more = f", and {len(unread) - 5:,} more" if len(unread) > 5 else ""
-    grid.notes.append(f"Counted as missing, as they are not numbers: {', '.join(shown)}{more}.")
+    if any(text.startswith(tuple("<>≤≥")) for text, _ in spelt):
+        grid.notes.append(
+            "A value past a limit then looks like one that was not measured. To keep it low or "
+            "high, write a number, such as half the lower limit, here and in new samples."
+        )
 
 
 def measured(grid: Grid, columns: slice) -> np.ndarray:

@@ -23,6 +23,11 @@ class Metadata:
 
 def metadata_of(found: Grid | Draft, request: Request) -> Metadata:
     if isinstance(found, Draft):
+        if not found.metadata:
+            raise InputError(
+                "It is a table of values, and says nothing else about the samples. Give it as the "
+                "table, and the file with the outcome as --metadata."
+            )
         # A GEO series' supplementary counts may name the samples by their titles.
         named = {
             name: tuple(map(names.tidy, texts))
@@ -33,6 +38,8 @@ def metadata_of(found: Grid | Draft, request: Request) -> Metadata:
             found.metadata, {"sample": tuple(found.samples or ()), **named}, found.notes
         )
     outline, header = Outline(found), names.distinct(found.header, found.notes)
+    if names.FEATURE_ID.fullmatch(outline.key(0)) and "taxon" in list(outline.keys.values())[1:]:
+        raise InputError("It describes features, not samples. Give it as --taxonomy.")
     layout.refuse_repeats(found.header, request)
     chosen = names.find(request.id, header) if request.id is not None else None
     target = names.find(request.target, header) if request.target else None
@@ -44,8 +51,11 @@ def metadata_of(found: Grid | Draft, request: Request) -> Metadata:
     numeric = [place for place in used if place not in outline.worded and place not in likely]
     mark = found.decimal or cells.shown_mark(found.kinds[:, numeric])
     columns = {header[place]: layout.text_column(found, place, mark) for place in used}
-    if "iid" in outline.keys.values() and any("-9" in texts for texts in columns.values()):
-        columns = {name: np.where(texts == "-9", "", texts) for name, texts in columns.items()}
+    if "iid" in outline.keys.values() and (found.numbers == -9).any():
+        for place in used:
+            columns[header[place]] = np.where(
+                found.numbers[:, place] == -9, "", columns[header[place]]
+            )
         found.notes.append("Counted -9 as missing, as PLINK does.")
     return Metadata(
         columns,
@@ -63,7 +73,14 @@ def join(draft: Draft, metadata: Metadata, request: Request) -> Draft:
     """The samples that are in both files, in the table's order."""
     counts = {name: count_matches(draft.samples or [], ids) for name, ids in metadata.ids.items()}
     if not metadata.has_ids:  # a few matches in a column of small numbers are chance
-        counts = {name: n for name, n in counts.items() if n > len(metadata.ids[name]) / 2}
+        counts = {
+            name: n
+            for name, n in counts.items()
+            if n > len(metadata.ids[name]) / 2
+            or (
+                not "".join(metadata.ids[name]).isdecimal() and n > len(set(metadata.ids[name])) / 2
+            )
+        }
     column = max(counts, key=counts.__getitem__) if any(counts.values()) else None
     if draft.samples is not None and column is not None:
         draft, rows = _by_id(draft, draft.samples, metadata, column)
@@ -91,17 +108,21 @@ def _by_id(
         ):
             raise InputError(
                 f"The metadata has different rows for the sample {name!r} in its column "
-                f"{column!r}. Keep one of them, or name another column with --id."
+                f"{column!r}. Keep one row for each sample, such as the mean of its records, "
+                "or name another column with --id."
             )
     kept = [row for row, name in enumerate(ids) if name in matches]
-    draft.notes.append(f"Joined {len(kept):,} samples to the metadata by its column {column!r}.")
+    called = "first column" if column == "unnamed 1" else f"column {column!r}"
+    draft.notes.append(f"Joined {len(kept):,} samples to the metadata by its {called}.")
     for absent, what in (
         ([name for name in ids if name not in matches], "the metadata"),
         ([name for name in row_of if name not in matched], "the table"),
     ):
         if absent:
             everyone = listing(absent, most=len(absent))
-            draft.notes.append(f"Left out {len(absent):,} that {what} lacks: {everyone}.")
+            draft.notes.append(
+                f"Left out {len(absent):,} of the samples, which {what} lacks: {everyone}."
+            )
     return draft.keep_samples(kept), [row_of[matches[ids[row]]] for row in kept]
 
 

@@ -1,9 +1,12 @@
 """The inside of a model file: a model's state as JSON values and numbered arrays, and back."""
 
 import math
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +15,7 @@ from sklearn.base import BaseEstimator
 from deepshrink.errors import InputError
 from deepshrink.io.model_archive import ARRAY_KINDS, Arrays, check_shape
 
-# Takes one stored object's class name and state, and returns them as the next format has them.
+# Takes one stored object's bare class name and state, and returns them as the next format has them.
 Migration = Callable[[str, dict[str, Any]], tuple[str, dict[str, Any]]]
 
 _NUMBERS = {np.dtype(code).name: np.dtype(code).type for code in "bhiqBHIQefd"}
@@ -103,9 +106,10 @@ class Decoder:
         return value
 
     def _instance(self, name: str, state: dict[str, Any]) -> Any:
+        module, _, name = name.rpartition(".")
         for migrate in self.migrations:
             name, state = migrate(name, state)
-        kind = _stored_class(name)
+        kind = _stored_class(module, name, state)
         fitted = {key: item for key, item in state.items() if _is_fitted(kind, key)}
         # The constructor refuses an unknown argument, and gives one added since its default.
         instance = kind(**{key: item for key, item in state.items() if key not in fitted})
@@ -131,10 +135,27 @@ def _is_storable(kind: Any) -> bool:
     return is_ours and (is_dataclass(kind) or issubclass(kind, BaseEstimator))
 
 
-def _stored_class(name: str) -> Any:
-    module, _, class_name = name.rpartition(".")
-    if module.startswith("deepshrink.") and "__" not in name:
-        kind = getattr(import_module(module), class_name, None)
-        if _is_storable(kind):
-            return kind
-    raise ValueError(f"it asks for {name}")
+def _stored_class(module: str, name: str, keys: Iterable[str]) -> Any:
+    """The class in that module; or, as classes move between releases, the only one like it."""
+    if module.startswith("deepshrink.") and "__" not in f"{module}.{name}" and name.isidentifier():
+        with suppress(ModuleNotFoundError):
+            if _is_storable(kind := getattr(import_module(module), name, None)):
+                return kind
+        if len(kinds := classes_like(name, keys)) == 1:
+            return kinds[0]
+    raise ValueError(f"it asks for {module}.{name}")
+
+
+def classes_like(name: str, keys: Iterable[str]) -> list[type]:
+    """The estimators of this name, and the dataclasses of this name that have these fields."""
+    # Searching the source spares importing every module.
+    package, defines = Path(__file__).parents[1], re.compile(rf"\nclass {name}\b".encode())
+    paths = (path for path in sorted(package.rglob("*.py")) if defines.search(path.read_bytes()))
+    modules = (".".join(path.relative_to(package.parent).with_suffix("").parts) for path in paths)
+    kinds = (getattr(import_module(m.removesuffix(".__init__")), name, None) for m in modules)
+    return [
+        kind
+        for kind in kinds
+        if kind and _is_storable(kind)
+        if not is_dataclass(kind) or {field.name for field in fields(kind)}.issuperset(keys)
+    ]

@@ -5,6 +5,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
+
 from deepshrink.errors import InputError, listing, suggest
 from deepshrink.io.csv_output import unguard
 
@@ -16,7 +18,7 @@ SAMPLE_ID = re.compile(r"(sample|specimen)s?(id|name|code|no|number|identifier)?
 PLAIN_ID = re.compile(r"ids?|identifier|rownames?")
 SUBJECT_ID = re.compile(
     r"(host)?(subject|patient|participant|individual|donor|animal|mouse|proband)"
-    r"(id|no|number|code)?|(record|case|study|run)id"
+    r"(id|no|number|code)?|(record|case|study|run)id|mrn"
 )
 COUNTER = re.compile(r"|idx|index|row|rowid|no|nr|n|x|unnamed\d+")
 CLINICAL = re.compile(r"age|sex|gender|bmi|height|weight|diagnosis|status")
@@ -61,6 +63,13 @@ def tidy(text: str) -> str:
     return unguard(text) if text.startswith("'") else text
 
 
+def tidy_all(texts: Sequence[str] | np.ndarray) -> list[str]:
+    """Most columns of names need nothing, which one look at all of them shows."""
+    joined = "".join(texts)
+    is_tidy = joined.isascii() and joined.isprintable() and " " not in joined and "'" not in joined
+    return list(texts if is_tidy else map(tidy, texts))
+
+
 def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", tidy(text)).casefold().split())
 
@@ -87,8 +96,14 @@ def find(name: str, names: Sequence[str]) -> int | None:
     return places[0] if places else None
 
 
-def unknown_column(name: str, names: Sequence[str]) -> InputError:
-    return InputError(f"There is no column {name!r}. {suggest(name, names)}")
+def unknown_column(name: str, names: Sequence[str], otherwise: str = "") -> InputError:
+    """`otherwise` is advice for where no name comes close."""
+    parts = [part.strip() for part in name.split(",")]
+    if len(parts) > 1 and set(map(folded, parts)) <= set(map(folded, names)):
+        return InputError(f"There is no column {name!r}. Put spaces between names, not commas.")
+    near = suggest(name, names)
+    advice = f" {otherwise}" if otherwise and not near.startswith("Did") else ""
+    return InputError(f"There is no column {name!r}.{advice} {near}")
 
 
 def distinct(names: Sequence[str], notes: list[str]) -> list[str]:

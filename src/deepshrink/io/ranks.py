@@ -13,7 +13,12 @@ from deepshrink.io.source import Request
 from deepshrink.io.table import Draft
 
 _BY_LETTER = dict(zip("kpcofgst", RANKS, strict=True)) | {"d": "kingdom"}
-_BUCKETS = {"UNMAPPED", "UNINTEGRATED", "UNGROUPED", "UNCLASSIFIED", "UNKNOWN", "__no_feature"}
+_BUCKETS = {"UNMAPPED", "UNINTEGRATED", "UNGROUPED", "UNCLASSIFIED", "UNKNOWN"}
+# HTSeq and STAR append their tallies of the reads that they did not count.
+_TALLIES = {
+    *("__no_feature", "__ambiguous", "__too_low_aQual", "__not_aligned", "__alignment_not_unique"),
+    *("N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"),
+}
 
 
 def one_rank(draft: Draft, request: Request) -> Draft:
@@ -29,6 +34,14 @@ def one_rank(draft: Draft, request: Request) -> Draft:
         for rank in RANKS:
             if not request.expected.isdisjoint(_cut(lineages, rank)):
                 return _summed(draft, lineages, rank)
+        if all(";" in name for name in request.expected) and max(map(len, lineages), default=2) < 2:
+            raise InputError(
+                "The model's features are taxa, and the table's have no taxonomy. Give one as "
+                "--taxonomy."
+            )
+    if tallies := _TALLIES.intersection(draft.features) - request.expected:
+        draft.notes.append(f"Skipped {listing(sorted(tallies))}, which count unassigned reads.")
+        draft = draft.keep_features([p for p, f in enumerate(draft.features) if f not in tallies])
     if buckets := sorted(_BUCKETS.intersection(draft.features)):
         draft.notes.append(
             f"The unassigned reads in {listing(buckets)} are kept as a feature; "
@@ -100,8 +113,9 @@ def _cut(lineages: list[list[str]], rank: str) -> list[str]:
 def _summed(draft: Draft, lineages: list[list[str]], rank: str) -> Draft:
     depth = max(map(len, lineages), default=0)
     if depth < 2 or draft.labels:
-        cause = "it has columns of text" if depth > 1 else "its features have no taxonomy"
-        raise InputError(f"--rank {rank} cannot be used, as {cause}. Leave it out.")
+        cause = "its features have no taxonomy. Give one as --taxonomy"
+        cause = "it has columns of text. Leave it out" if depth > 1 else cause
+        raise InputError(f"--rank {rank} cannot be used, as {cause}.")
     if rank not in RANKS[:depth]:
         raise InputError(f"--rank {rank!r} is not in its taxonomy. {suggest(rank, RANKS[:depth])}")
     codes, taxa = pd.factorize(np.array(_cut(lineages, rank), dtype=object))

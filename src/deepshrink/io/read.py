@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -13,18 +14,7 @@ from scipy import sparse
 
 from deepshrink.errors import InputError, check_choice, listing, suggest
 from deepshrink.io import cells, names
-from deepshrink.io.formats import (
-    anndata,
-    biom,
-    delimited,
-    excel,
-    gct,
-    geo,
-    mothur,
-    parquet,
-    plink,
-    qiime,
-)
+from deepshrink.io.annotations import annotate
 from deepshrink.io.grid import Grid
 from deepshrink.io.layout import arrange
 from deepshrink.io.metadata import Metadata, join, metadata_of
@@ -32,26 +22,30 @@ from deepshrink.io.ranks import one_rank
 from deepshrink.io.source import Request, Source
 from deepshrink.io.table import Draft, Table
 
-# A reader is a module with `recognises(source)` and `read(source, request)`. It returns a Draft
-# where the format says which axis holds the samples, and a Grid where that must be worked out.
+# A reader is a module in `formats` with `recognises(source)` and `read(source, request)`. It
+# returns a Draft where the format says which axis holds the samples, and else a Grid.
 READERS = {
-    "Excel": excel,
-    "a QIIME 2 artifact": qiime,
-    "Parquet": parquet,
-    "BIOM": biom,
-    "AnnData": anndata,
-    "PLINK": plink,
-    "a mothur shared file": mothur,
-    "a GEO series matrix": geo,
-    "GCT": gct,
-    "delimited text": delimited,
+    "Excel": "excel",
+    "a QIIME 2 artifact": "qiime",
+    "Parquet": "parquet",
+    "BIOM": "biom",
+    "AnnData": "anndata",
+    "PLINK": "plink",
+    "VCF": "vcf",
+    "HapMap": "hapmap",
+    "a mothur shared file": "mothur",
+    "a GEO series matrix": "geo",
+    "GCT": "gct",
+    "delimited text": "delimited",
 }
+_WHOLE_NUMBERS = re.compile(r"(?:(?:0|-?[1-9][0-9]{0,14}),)++")
 
 
 def read_table(
     path: str | os.PathLike[str],
     metadata: str | os.PathLike[str] | None = None,
     *,
+    annotations: str | os.PathLike[str] | None = None,
     target: str | None = None,
     columns: Iterable[str] = (),
     id: str | None = None,
@@ -69,9 +63,11 @@ def read_table(
     ----------
     path : path
         Delimited text, Excel, Parquet, BIOM, a QIIME 2 artifact, mothur, a GEO series matrix,
-        GCT, PLINK or AnnData; compressed or not.
+        GCT, PLINK, VCF, HapMap or AnnData; compressed or not.
     metadata : path, optional
         A second file with a row for each sample, joined by id as text.
+    annotations : path, optional
+        A file with a row for each feature, such as QIIME's taxonomy.qza, joined by name.
     target : str, optional
         The outcome's column. Until one is named, columns of text are taken for metadata.
     columns : list of str
@@ -124,7 +120,9 @@ def read_table(
 
     described = None
     if metadata is not None:
-        described = _read_metadata(Path(metadata), replace(request, sheet=None, is_metadata=True))
+        described = _read_metadata(
+            Path(metadata), replace(request, sheet=None, describes="samples")
+        )
         request = replace(request, metadata_ids=tuple(described.ids.values()) or ((),))
     with _reading(Path(path)):
         found = _read(Path(path), request)
@@ -134,6 +132,12 @@ def read_table(
         if described is not None:
             draft.notes += [f"Metadata: {note}" for note in described.notes]
             draft = join(draft, described, request)
+    if annotations is not None:
+        with _reading(Path(annotations)):
+            annotate(
+                draft, _read(Path(annotations), Request(encoding=encoding, describes="features"))
+            )
+    with _reading(Path(path)):
         return _finish(draft, request).table()
 
 
@@ -160,8 +164,9 @@ def _read(path: Path, request: Request) -> Grid | Draft:
     kind = "an archive"
     try:
         source = Source(path, request.encoding)
-        kind, reader = next(entry for entry in READERS.items() if entry[1].recognises(source))
-        found = reader.read(source, request)
+        readers = ((k, import_module(f"deepshrink.io.formats.{m}")) for k, m in READERS.items())
+        kind, reader = next(entry for entry in readers if entry[1].recognises(source))
+        found: Grid | Draft = reader.read(source, request)
     except (InputError, MemoryError, KeyboardInterrupt, SystemExit):
         raise
     # The formats' libraries raise all sorts on damaged files; a Rust panic is not an Exception.
@@ -189,8 +194,8 @@ def _tidied(draft: Draft) -> Draft:
     if stored.dtype.kind == "f" and (infinite := np.isinf(stored)).any():
         stored[infinite] = np.nan
         draft.notes.append(f"Counted {infinite.sum():,} infinite values as missing.")
-    draft.features = names.distinct(list(map(names.tidy, draft.features)), draft.notes)
-    draft.samples = draft.samples and list(map(names.tidy, draft.samples))
+    draft.features = names.distinct(names.tidy_all(draft.features), draft.notes)
+    draft.samples = draft.samples and names.tidy_all(draft.samples)
     return draft
 
 
@@ -217,7 +222,10 @@ def _finish(draft: Draft, request: Request) -> Draft:
         if place is None and feature is None:
             if name in request.others and names.find(name, list(draft.annotations)) is not None:
                 continue  # a column that was excluded from a table with the samples in columns
-            raise names.unknown_column(name, [*known, *draft.features])
+            advice = (
+                "" if request.metadata_ids else "If another file has it, give that as --metadata."
+            )
+            raise names.unknown_column(name, [*known, *draft.features], advice)
         wanted.add(known[place] if place is not None else draft.features[feature or 0])
         if feature is not None:
             values = draft.values[:, [feature]]
@@ -249,6 +257,10 @@ def _typed(texts: np.ndarray) -> np.ndarray:
     """A column as numbers where that loses nothing, and else as text."""
     if cells.parse(texts[0] if len(texts) else "")[1] == cells.WORD:
         return _present(texts)
+    if _WHOLE_NUMBERS.fullmatch(",".join(texts.tolist()) + ",") and "," not in "".join(
+        texts.tolist()
+    ):
+        return texts.astype(np.int64)  # such as the positions of a million markers
     numbers, kinds = cells.parse_all(texts)
     known = ~np.isnan(numbers)
     spelt = set(texts[known])
@@ -270,7 +282,8 @@ def _note_ids(draft: Draft) -> None:
         draft.notes.append(
             f"Named the samples without ids {listing(draft.samples[r] for r in blank)}."
         )
-    if repeated := [name for name, count in Counter(draft.samples).items() if count > 1]:
+    if len(set(draft.samples)) < len(draft.samples):
+        repeated = [name for name, count in Counter(draft.samples).items() if count > 1]
         draft.notes.append(
             f"The ids {listing(repeated)} occur more than once, and each row is kept as a sample. "
             "If these are repeats of one subject, name a --group."

@@ -39,7 +39,7 @@ class Request:
     decimal: str | None = None
     expected: frozenset[str] = frozenset()
     metadata_ids: tuple[tuple[str, ...], ...] = ()  # each metadata column that may hold the ids
-    is_metadata: bool = False
+    describes: str | None = None  # "samples" or "features", in a file beside the table
     is_text: dict[str, bool] = field(default_factory=dict)  # of expected features, by folded name
 
     @property
@@ -63,7 +63,7 @@ class Source:
         if self.data.startswith(ZIP):
             self._list_members()
             if len(self.members) == 1:
-                self.data, self.members = self.member(self.members[0]), []
+                self.enter(self.members[0])
                 if self.data.startswith(ZIP):
                     self._list_members()
         # Enough to recognise a format by its first words, in any of the encodings.
@@ -88,6 +88,10 @@ class Source:
         with zipfile.ZipFile(io.BytesIO(self.data)) as archive, archive.open(name) as stream:
             # Asking for the declared size stops there, even if the declaration is false.
             return stream.read(archive.getinfo(name).file_size)
+
+    def enter(self, name: str) -> None:
+        """Go on with this member in place of the archive."""
+        self.data, self.members = self.member(name), []
 
     def take_lines(self) -> list[str]:
         """The text, line by line. The bytes are let go, so that a large file is held once."""

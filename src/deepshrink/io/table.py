@@ -139,8 +139,11 @@ class Draft:
 def _frame(values: Any) -> pd.DataFrame:
     if not sparse.issparse(values):
         return pd.DataFrame(values, copy=False)
-    # `from_spmatrix` would fill the gaps with NaN in pandas 3, and not with zero.
+    # In pandas 3, `from_spmatrix` fills the gaps with zero only among integers, and else with NaN.
     values, columns = sparse.csc_matrix(values), []
+    values.sum_duplicates()
+    if (np.abs(values.data) < 2**53).all() and not (values.data % 1).any():
+        return pd.DataFrame.sparse.from_spmatrix(values.astype(np.int64))
     step = 2**20 // values.shape[0] + 1
     for start in range(0, values.shape[1], step):
         block = values[:, start : start + step].toarray()

@@ -10,7 +10,7 @@ import pandas as pd
 
 from deepshrink.panels import Grid
 from deepshrink.report import words
-from deepshrink.report.figures.plotting import LINEAGE, shortened
+from deepshrink.report.figures.plotting import LINEAGE, known_as, shortened
 from deepshrink.study.confusion import TITLES
 from deepshrink.study.intervals import Estimate
 from deepshrink.study.result import CHOICE, Result, Scores
@@ -80,9 +80,15 @@ def covariates(result: Result) -> Table | None:
 def description(result: Result) -> Table | None:
     if result.description is None:
         return None
-    table = result.description.table
+    table, best = result.description.table, result.features.head(_MOST_ROWS)
+    known = dict(zip(best["feature"], best.get("annotation", ()), strict=False))
     rows = [
-        [Cell(f"{variable}: {level}") if level else _name(variable), *map(_summary, cells)]
+        [
+            Cell(f"{variable}: {level}")
+            if level
+            else _name(known_as(variable, known.get(variable, ""))),
+            *map(_summary, cells),
+        ]
         for variable, level, *cells in table.head(_MOST_ROWS).to_numpy().tolist()
     ]
     by = "class" if result.class_counts else "quarter of the outcome"
@@ -230,7 +236,7 @@ def _name(name: str, annotation: str = "") -> Cell:
     """A long lineage goes by its last rank, with those above it in small print."""
     if len(name) > _LONGEST_NAME and (ranks := LINEAGE.fullmatch(name)):
         name, annotation = ranks[2], annotation or ranks[1]
-    return Cell(name, shortened(annotation, _LONGEST_NOTE))
+    return Cell(known_as(name, annotation), shortened(annotation, _LONGEST_NOTE))
 
 
 def _summary(text: str) -> Cell:

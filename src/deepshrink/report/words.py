@@ -224,6 +224,8 @@ def saved_sentence(result: Result) -> str:
         )
     elif result.n_compared > 1:
         sentence += f" It scored best of {result.n_compared}, so its score is a little optimistic."
+    if result.covariates:
+        sentence += " It uses the features alone, so new samples need no covariates."
     if result.panel_features is not None:
         sentence += f" It needs only {counted(len(result.panel_features), 'feature')}."
     return sentence

@@ -4,11 +4,12 @@ import json
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from deepshrink.io import limits
-from deepshrink.io.cells import text_of
+from deepshrink.io.cells import text_of, texts_of
 from deepshrink.io.formats import hdf5
-from deepshrink.io.source import Request, Source, require
+from deepshrink.io.source import Request, Source
 from deepshrink.io.table import Draft
 
 
@@ -18,31 +19,53 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source, request: Request) -> Draft:
-    return from_bytes(source.data)
+    draft = _from_hdf5(source.data) if source.data.startswith(hdf5.MAGIC) else _from_json(source)
+    draft.notes.append("Read as BIOM, which stores the samples in columns.")
+    return draft
 
 
-def from_bytes(data: bytes) -> Draft:
-    biom = require("biom", "biom")
-    if data.startswith(hdf5.MAGIC):
-        with hdf5.open_checked(data, "biom", ("sample", "observation")) as file:
-            hdf5.sparse_matrix(file["sample/matrix"], file.attrs["shape"], by_rows=False)
-            table = biom.Table.from_hdf5(file)
+def _from_hdf5(data: bytes) -> Draft:
+    with hdf5.open_checked(data, "biom", ("sample", "observation")) as file:
+        axes = file["sample"], file["observation"]
+        samples, features = (list(texts_of(axis["ids"][()])) for axis in axes)
+        shape = len(samples), len(features)
+        values = hdf5.sparse_matrix(file["observation/matrix"], shape, by_rows=False)
+        metadata, annotations = (_stored(axis.get("metadata", {})) for axis in axes)
+    return Draft(values.astype(float, copy=False), samples, features, metadata, annotations)
+
+
+def _stored(group: Any) -> dict[str, np.ndarray]:
+    if hasattr(group, "dtype"):  # version 2.0 has one JSON text
+        return _columns(json.loads(group[0]))
+    # Lineages are padded to one length, and HDF5 allows no slash in a name.
+    return {
+        name.replace("@@SLASH@@", "/"): texts_of(node[()])
+        if node.ndim == 1
+        else np.array([text_of(list(filter(None, row))) for row in node[()].tolist()], object)
+        for name, node in group.items()
+    }
+
+
+def _from_json(source: Source) -> Draft:
+    content = json.loads(source.data)
+    limits.check_shape(content["shape"], item_bytes=1)
+    axes = content["columns"], content["rows"]
+    samples, features = ([text_of(record["id"]) for record in axis] for axis in axes)
+    limits.check_shape((len(samples), len(features)), item_bytes=1)
+    stored = np.array(content["data"], dtype=float)
+    if content.get("matrix_type") == "dense":
+        values = sparse.csc_matrix(stored.T)
     else:
-        content = json.loads(data)
-        limits.check_shape(content["shape"], item_bytes=1)
-        table = biom.Table.from_json(content)
-    return Draft(
-        table.matrix_data.T,
-        list(map(text_of, table.ids("sample"))),
-        list(map(text_of, table.ids("observation"))),
-        metadata=_columns(table.metadata(axis="sample")),
-        annotations=_columns(table.metadata(axis="observation")),
-        notes=["Read as BIOM, which stores the samples in columns."],
-    )
+        rows, columns, counts = stored.reshape(len(stored), 3).T
+        places = columns.astype(int), rows.astype(int)
+        values = sparse.csc_matrix((counts, places), shape=(len(samples), len(features)))
+    metadata, annotations = (_columns([record.get("metadata") for record in axis]) for axis in axes)
+    return Draft(values, samples, features, metadata, annotations)
 
 
 def _columns(records: Any) -> dict[str, np.ndarray]:
-    keys = dict.fromkeys(key for record in records or () for key in record)
+    records = [record or {} for record in records or ()]
+    keys = dict.fromkeys(key for record in records for key in record)
     return {
         key: np.array([text_of(record.get(key)) for record in records], dtype=object)
         for key in keys

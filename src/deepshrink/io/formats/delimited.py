@@ -7,7 +7,7 @@ import os
 import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 import pandas as pd
@@ -112,6 +112,9 @@ class Lines(Rows):
     def is_empty(self, row: int) -> bool:
         return not self._content.search(self.records[row])
 
+    def filled(self) -> list[int]:
+        return list(compress(range(len(self.records)), map(self._content.search, self.records)))
+
     def is_comment(self, row: int) -> bool:
         return self.records[row].startswith(("#", '"#'))
 
@@ -144,7 +147,9 @@ class Lines(Rows):
             rest = [place for left in pool.map(fill, range(0, len(body), step)) for place in left]
         for place in rest:
             margins[place] = grid.row(place)[outer]
-        grid.numbers[:, outer], grid.kinds[:, outer] = cells.parse_all(margins)
+        for some in slice(1), slice(1, None):  # the first column often holds ids
+            found = cells.parse_all(margins[:, some])
+            grid.numbers[:, outer[some]], grid.kinds[:, outer[some]] = found
         kept, split_again = dict(zip(outer, margins.T, strict=True)), grid.column
         grid.column = lambda place: kept[place] if place in kept else split_again(place)
         return rest

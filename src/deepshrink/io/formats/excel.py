@@ -33,7 +33,7 @@ def read(source: Source, request: Request) -> Grid:
     grid = find_grid(Rows(sheets[title]), request)
     others = [other for other in titles if other != title]
     left = f", and not {listing(others)}" if others else ""
-    mend = "; --sheet chooses another" if others and not request.is_metadata else ""
+    mend = "; --sheet chooses another" if others and not request.describes else ""
     grid.notes.insert(0, f"Read the sheet {title!r}{left}{mend}.")
     return grid
 
@@ -46,20 +46,25 @@ def _check_sizes(source: Source) -> None:
         if member.startswith("xl/") and member.endswith(".xml"):
             xml = source.member(member)
             _check_extent(xml)
+            if xml.count(b't="s"') * max(lengths.values(), default=0) < limits.ANY_EXPANSION_BELOW:
+                continue
             used = re.findall(rb'\st="s"[^>]*>\s*<(?:\w+:)?v>(\d+)', xml)
             limits.check_bytes(sum(lengths.get(int(text), 0) for text in used), source.packed_size)
 
 
 def _check_extent(xml: bytes) -> None:
     """A sheet is loaded as a full rectangle, so one stray cell far away would fill the memory."""
-    places = rb"""<(?:\w+:)?c\s(?:[^>]*?\s)?r=["']%s["'][^>]*(?<!/)>"""
-    letters = max(re.findall(places % rb"([A-Za-z]+)\d+", xml), key=_column_number, default=b"")
-    rows = max(map(int, set(re.findall(places % rb"[A-Za-z]+(\d+)", xml))), default=0)
-    if rows * _column_number(letters) > limits.MOST_SHEET_CELLS:
-        raise InputError(
-            f"A sheet reaches row {rows:,} and column {letters.decode()}, past the limit of "
-            f"{limits.MOST_SHEET_CELLS:,} cells. Delete stray cells, or save the table as CSV."
-        )
+    # The quick pattern also finds empty cells, which are not loaded.
+    for places in (rb"""r=["']%s""", rb"""<(?:\w+:)?c\s(?:[^>]*?\s)?r=["']%s["'][^>]*(?<!/)>"""):
+        columns = set(re.findall(places % rb"([A-Za-z]+)\d+", xml))
+        letters = max(columns, key=_column_number, default=b"")
+        rows = max(map(int, set(re.findall(places % rb"[A-Za-z]+(\d+)", xml))), default=0)
+        if rows * _column_number(letters) <= limits.MOST_SHEET_CELLS:
+            return
+    raise InputError(
+        f"A sheet reaches row {rows:,} and column {letters.decode()}, past the limit of "
+        f"{limits.MOST_SHEET_CELLS:,} cells. Delete stray cells, or save the table as CSV."
+    )
 
 
 def _column_number(letters: bytes) -> int:
@@ -102,6 +107,6 @@ def _choose(sheets: dict[str, list[list[Any]]], request: Request) -> str:
     largest = max(sizes.values())
     rivals = [title for title, size in sizes.items() if size >= largest / 2]
     if len(rivals) > 1 and largest:
-        mend = "Save it as a file of its own" if request.is_metadata else "Name one with --sheet"
+        mend = "Save it as a file of its own" if request.describes else "Name one with --sheet"
         raise InputError(f"The table could be any of the sheets {listing(rivals)}. {mend}.")
     return rivals[0]

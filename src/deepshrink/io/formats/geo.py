@@ -31,7 +31,7 @@ def read(source: Source, request: Request) -> Draft:
     header = rows.texts(first)
     described = [rows.texts(row) for row in filled if rows.records[row].startswith("!Sample_")]
     metadata = _metadata(described, len(header) - 1)
-    if not body and not request.is_metadata:
+    if not body and request.describes != "samples":
         raise InputError(
             f"This GEO series describes {len(header) - 1} samples, but its table is empty, as is "
             "usual for sequencing. Give the counts from its supplementary file "

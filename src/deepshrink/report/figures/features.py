@@ -90,5 +90,6 @@ def _bars(rows: pd.DataFrame, column: str, name: str, colour: str) -> Spec:
 
 
 def _bar_layout(top: pd.DataFrame, x_axis: Spec, n_series: int) -> Spec:
-    y_axis = draw.rows_axis(top["feature"], longest=26)
+    names = map(draw.known_as, top["feature"], top.get("annotation", [""] * len(top)))
+    y_axis = draw.rows_axis(list(names), longest=30)
     return draw.layout(x_axis, y_axis, n_series, 110 + 20 * max(len(top), 3), barmode="overlay")

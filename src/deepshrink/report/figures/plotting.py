@@ -24,6 +24,8 @@ FONT = "Helvetica, Arial, sans-serif"  # an exported figure looks the same in an
 MOST_POINTS = 3000
 # The ranks above, and a last name that is long enough to say something.
 LINEAGE = re.compile(r"([^|;]*[|;].*)[|;]\s*(.{8,})")
+_CODE = re.compile(r"[\da-f]{32,}|[ACGTN]{32,}|(?i:z?otu|asv|ens[a-z]+|ilmn|cg)?_?[\d.]+|\w+_at")
+_KINGDOMS = ("Bacteria", "Archaea", "Eukaryota", "Fungi", "Viruses")
 _DASHES = ["solid", "dash", "dot", "dashdot"]
 _LONGEST_LABEL = 34
 _MOST_IN_A_ROW = 3  # of a legend
@@ -111,6 +113,17 @@ def shortened(name: Any, longest: int = _LONGEST_LABEL) -> str:
         tail = text[1 - longest :]
         return "…" + re.sub(r"^[^|;]*[|;](?=.{8})", "", tail)
     return f"{text[:head]}…{text[head + 1 - longest :]}"
+
+
+def known_as(name: str, annotation: str) -> str:
+    """A code, such as a sequence's hash or an Ensembl id, goes by its taxon or its gene's name."""
+    parts = (part.strip() for part in re.split("[;|]", annotation))
+    named = [part for part in parts if re.match(r"(?!chr\w\w?$).*([^\W\d_]{2}|[A-Z]\d)", part)]
+    if not named or not _CODE.fullmatch(name):
+        return name
+    ranks = [part for part in named if re.match(r"(?!s__)(\w|D_\d)__", part)]
+    word = ranks[-1].partition("__")[2] if ranks else named[-1 if named[0] in _KINGDOMS else 0]
+    return f"{word} ({name[:6] if len(name) >= 32 else name})"
 
 
 def label(name: Any, longest: int = _LONGEST_LABEL) -> str:
