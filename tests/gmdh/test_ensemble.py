@@ -191,6 +191,7 @@ def test_the_default_regressor_has_the_papers_five_kinds():
     model = GMDHEnsembleRegressor(cv=2).fit(X, y)
     assert len(model.base_models_) == 5
     assert list(model.estimators_) == model.assembled_
+    assert model.panels()[0].title == "Base models"
     assert model.score(X, y) > 0.5
 
 

@@ -171,6 +171,13 @@ def test_forward_folds_judge_a_rule_by_the_future():
     assert GUIDEClassifier(1, cv=Splitter("forward", 2)).fit(X, y).path_["loss"][0] > 0.45
 
 
+def test_splits_may_count_rows_from_the_end():
+    X, y = chessboard(np.random.default_rng(0), 200)
+    train, test = np.arange(150), np.arange(150, 200)
+    plain, backward = (GUIDEClassifier(cv=[(train - k, test - k)]).fit(X, y) for k in (0, 200))
+    np.testing.assert_array_equal(plain.path_["loss"], backward.path_["loss"])
+
+
 def test_sparse_input_and_threads_give_the_same_tree():
     random = np.random.default_rng(0)
     X = random.poisson(0.3, (200, 400)) * random.normal(1, 1, (200, 400))

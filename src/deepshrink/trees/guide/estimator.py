@@ -127,7 +127,8 @@ class GUIDEClassifier(Classifier):
         self.path_: dict[str, np.ndarray] = {}
 
         def regrown(split: Split) -> Fold:
-            train, test = split
+            # A user's splits may count from the end, which the kernels do not.
+            train, test = (np.arange(len(sample.y))[side] for side in split)
             tree = grow(sample.subset(train), recipe, outcome.seed).tree
             return Fold.tested_on(tree, sample.subset(test))
 

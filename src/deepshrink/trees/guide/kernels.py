@@ -44,7 +44,10 @@ def dense_moments(values: np.ndarray, weights: np.ndarray, moments: np.ndarray) 
 
 @kernel()
 def sparse_moments(X: tuple, rows: np.ndarray, weights: np.ndarray, moments: np.ndarray) -> None:
-    """As `dense_moments`, from a CSR matrix. `moments` starts as zeros, then twice the weight."""
+    """As `dense_moments`, from a CSR matrix.
+
+    `moments` starts as those of empty columns: two rows of 0, and two of the rows' total weight.
+    """
     data, indices, starts = X
     means, squares, sizes, zeros = moments[0], moments[1], moments[2], moments[3]
     for i in range(len(rows)):
@@ -125,12 +128,8 @@ def tally_sparse(
         k, weight = index(y[i]), weights[i]
         for entry in range(index(starts[rows[i]]), index(starts[rows[i] + 1])):
             j = index(indices[entry])
-            start, first, second, third = (
-                j * index(ORDERED_CELLS),
-                cuts[0, j],
-                cuts[1, j],
-                cuts[2, j],
-            )
+            start = j * index(ORDERED_CELLS)
+            first, second, third = cuts[0, j], cuts[1, j], cuts[2, j]
             table[start + index(_cell(0.0, first, second, third)), k] -= weight
             table[start + index(_cell(data[entry], first, second, third)), k] += weight
 
