@@ -3,33 +3,17 @@
 from importlib import import_module
 from typing import Any
 
+from deepshrink.catalog import FAMILIES
+
 __version__ = "0.1.0"
 
 # Names load on first use, so that `deepshrink --help` does not wait for scikit-learn or numba.
 _PUBLIC = {
-    "AutoClassifier": "auto",
-    "AutoRegressor": "auto",
-    "BRANNClassifier": "nets.brann",
-    "BRANNRegressor": "nets.brann",
     "CLR": "preprocessing.compositional",
-    "DNEFClassifier": "trees.dnef",
-    "DeepForestClassifier": "trees.deep_forest",
-    "DeepForestRegressor": "trees.deep_forest",
-    "ElasticNetClassifier": "linear",
-    "ElasticNetRegressor": "linear",
-    "GMDHClassifier": "gmdh.estimators",
-    "GMDHEnsembleClassifier": "gmdh.ensemble",
-    "GMDHEnsembleRegressor": "gmdh.ensemble",
-    "GMDHRegressor": "gmdh.estimators",
-    "GUIDEClassifier": "trees.guide.estimator",
     "InputError": "errors",
     "LagWindow": "preprocessing.lags",
-    "PenalizedNetClassifier": "nets.penalized",
-    "PenalizedNetRegressor": "nets.penalized",
     "Penalty": "solvers.penalties",
     "PrevalenceFilter": "preprocessing.compositional",
-    "PrunedForestClassifier": "trees.pruned_forest",
-    "PrunedForestRegressor": "trees.pruned_forest",
     "Splitter": "splits",
     "ZeroReplacer": "preprocessing.compositional",
     "confusion_statistics": "study.confusion",
@@ -41,9 +25,14 @@ _PUBLIC = {
     "simulate_behzadi": "simulate",
     "simulate_microbiome": "simulate",
     "ward_labels": "preprocessing.compositional",
+} | {
+    name: family.module
+    for family in FAMILIES.values()
+    for name in (family.classifier, family.regressor)
+    if name and family.module != "baselines"
 }
 
-__all__ = list(_PUBLIC)
+__all__ = sorted(_PUBLIC)
 
 
 def __getattr__(name: str) -> Any:

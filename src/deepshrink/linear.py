@@ -59,6 +59,7 @@ class _ElasticNet(Estimator):
         return sizes / (sizes.sum() or 1.0)
 
     def panels(self) -> list[Panel]:
+        """The held-out error along the penalty path."""
         path = pd.DataFrame({"Strength": self.path_["strength"], "Error": self.path_["loss"]})
         caption = (
             f"The error on held-out rows is least at a strength of {self.strength_:.3g}, "

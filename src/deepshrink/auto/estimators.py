@@ -80,6 +80,7 @@ class _Auto(Estimator):
         return {name: self._outputs(blend, viewed) for name, blend in self.alone_.items()}
 
     def panels(self) -> list[Panel]:
+        """The members' weights and errors."""
         members = self.members_.sort_values("weight", ascending=False)
         binary = len(getattr(self, "classes_", ())) == 2  # its Brier score counts one class
         table = pd.DataFrame(

@@ -98,14 +98,13 @@ def try_family(family: Family, bench: Bench) -> Trial:
     if kind is None:
         raise InputError(f"The {family.title} only predicts classes. Take it out of models.")
     y = outcome.y if outcome.n_classes else bench.targets[:, 0]
+    shared = {"random_state": outcome.seed, "device": bench.device}
+    if isinstance(bench.cv, Integral) or hasattr(bench.cv, "split"):  # a list names other rows
+        shared["cv"] = bench.cv
     parts = []
     for weights in bench.folds:
         rows = np.flatnonzero(weights)
-        estimator = kind(random_state=outcome.seed)
-        if isinstance(bench.cv, Integral) or hasattr(bench.cv, "split"):  # a list names other rows
-            estimator.set_params(cv=bench.cv)
-        if hasattr(estimator, "device"):
-            estimator.set_params(device=bench.device)
+        estimator = kind(**{name: shared[name] for name in shared.keys() & kind().get_params()})
         groups = None if outcome.groups is None else outcome.groups[rows]
         estimator.fit(bench.viewed.plain(view)[rows], y[rows], groups, weights[rows])
         parts.append(EstimatorPart(estimator, view, outcome.n_classes, 1.0))
