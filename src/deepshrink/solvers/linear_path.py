@@ -148,7 +148,10 @@ class _Walk:
 
     def __init__(self, problem: LinearProblem, tol: float) -> None:
         rows = np.flatnonzero(problem.weights)
-        self.tol = tol * (float(problem.targets[rows].var(axis=0).sum()) or 1.0)
+        squares = np.square(problem.targets - problem.shares @ problem.targets).sum(axis=1)
+        self.tol = tol * (
+            float(problem.shares @ squares) if np.ptp(problem.targets[rows], 0).any() else 1
+        )
         self.means = None
         is_tall = len(rows) > _TALL * problem.X.shape[1] and not problem.classifying
         if is_tall and problem.targets.shape[1] == 1:
@@ -166,7 +169,7 @@ class _Walk:
         wanted[self.columns] = False
         violators = np.flatnonzero(wanted)
         room = max(_LEAST_NEWCOMERS, len(self.columns))
-        return violators[np.argsort(-self.pull[violators])[:room]]
+        return np.sort(violators[np.argsort(-self.pull[violators])[:room]])
 
     def solve(self, strength: float) -> None:
         if len(new := self.newcomers(strength)):
