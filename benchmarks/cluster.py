@@ -144,10 +144,10 @@ def estimate(folder):
     cases = [
         ("auto", "decimals", 300, 100_000),
         ("auto", "counts", 300, 100_000),
-        ("auto", "genotypes", 2000, 10_000),
+        ("auto", "genotypes", 1000, 20_000),
         ("auto", "sparse counts", 1000, 30_000),
         ("auto", "decimals", 50_000, 50),
-        *((name, "decimals", 300, 100_000) for name in ("linear", "net", "brann", "pruned-forest")),
+        *((name, "decimals", 300, 100_000) for name in ("linear", "net", "brann")),
     ]
     with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
         show("One job", pool.starmap(one_job, cases, chunksize=1))

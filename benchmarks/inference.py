@@ -1,9 +1,10 @@
 """Are a study's p-values, intervals, stable features and covariate verdicts what they claim?
 
-python benchmarks/inference.py null power coverage stable batch cost [--model NAME] [--runs N]
+python benchmarks/inference.py null power coverage stable batch panel cost [--model NAME] [--runs N]
 """
 
 import argparse
+from dataclasses import replace
 from functools import partial
 from tempfile import TemporaryDirectory
 
@@ -212,6 +213,35 @@ def batch(model, runs):
     show(f"{model}, 120 by 200, {runs or 30} simulations each", rows)
 
 
+def panel(model, runs):
+    """The saved model of --top-features on new samples, without and with its recalibration."""
+    settings, rows = Settings(models=[model], top_features=10), []
+    for outcome, effect in [
+        ("binary", 0),
+        ("binary", 1),
+        ("binary", 2),
+        ("numeric", 0),
+        ("numeric", 2),
+    ]:
+        found = []
+        for seed in range(runs or 10):
+            random = np.random.default_rng([5, seed])
+            X, y, _ = draw(random, 580, 1000, planted=5, effect=effect, outcome=outcome)
+            plan = make_plan(gather(X[:80], y[:80], None, None, settings), settings)
+            refit = plan.tasks["model-0"](plan)
+            new = gather(X[80:], y[80:], None, None, settings).features(refit.panel)
+            for fit in (replace(refit.fit, recalibration=None), refit.fit):
+                prediction = fit.prediction(new.columns)
+                error = (
+                    np.square(prediction.values - new.targets).mean() / new.targets.var(0).mean()
+                )
+                found.append([error, prediction.coverage(new.y) or np.nan])
+        names = ["error, plain", "coverage, plain", "error", "coverage"]
+        means = np.reshape(found, (-1, 4)).mean(axis=0)
+        rows.append({"outcome": outcome, "effect": effect} | dict(zip(names, means, strict=True)))
+    show(f"{model}, 10 of 1,000 features from 80 rows; squared error over that of chance", rows)
+
+
 def cost(model, runs):
     """Start-up and reading are left out of both times, which can only raise the ratio."""
     settings, rows = Settings(models=[model], n_jobs=1), []
@@ -235,7 +265,7 @@ def cost(model, runs):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (null, power, coverage, stable, batch, cost)}
+    parts = {part.__name__: part for part in (null, power, coverage, stable, batch, panel, cost)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--model", default="linear")

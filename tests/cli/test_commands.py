@@ -1,4 +1,5 @@
 import csv
+import inspect
 import io
 import json
 import subprocess
@@ -8,8 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from deepshrink import read_table, simulate_microbiome
+from deepshrink import read_table, run_study, simulate_microbiome
 from deepshrink.cli import main
+from deepshrink.cli.fit import fit
 from deepshrink.io.outcome import read_outcome
 
 FILES = {"report.html", "summary.json", "predictions.csv", "features.csv", "model.deepshrink"}
@@ -95,6 +97,9 @@ def test_predict_matches_features_by_name(folder, tmp_path, capsys):
         ("counts.tsv.gz", "--target outcome --exclude subject", ["--group subject"]),
         ("counts.tsv.gz", "--target outcome --group none --covariates Outcome", ["the outcome"]),
         ("counts.tsv.gz", "--target outcome --group none --top-features 0", ["at least 1"]),
+        ("absent.csv", "--target outcome --device abacus", ["device", "'cuda'"]),
+        ("counts.tsv.gz", "--target outcome --group none --models net,nett", ["'nett'"]),
+        ("counts.tsv.gz", "--target outcome --group none --taxonomy absent.tsv", ["absent.tsv"]),
         ("counts.tsv.gz", "--target outcome --folds many", ["--folds", "many"]),
     ],
 )
@@ -105,6 +110,33 @@ def test_a_mistake_exits_2_with_the_cause_and_the_mend(
     assert run("fit", *arguments, "--out", tmp_path / "run") == 2
     message = capsys.readouterr().err.splitlines()[-1]
     assert all(word in message for word in words), message
+
+
+def test_the_command_has_the_defaults_of_run_study():
+    """It cannot import them, as help would then wait for scikit-learn."""
+    command, function = (inspect.signature(entry).parameters for entry in (fit, run_study))
+    spelling = {"seed": "random_state"} | {name.removeprefix("n_"): name for name in function}
+    for option in command.keys() & spelling.keys() - {"out", "covariates"}:
+        assert command[option].default == function[spelling[option]].default, option
+
+
+def test_a_series_is_fitted_and_continued(tmp_path, capsys):
+    level = np.sin(np.arange(120) / 3) + 0.01 * np.random.default_rng(0).normal(size=120)
+    table = pd.DataFrame({"day": np.arange(120), "level": level, "rain": np.arange(120) % 3})
+    table[:-1].to_csv(path := tmp_path / "series.csv", index=False)
+    design = ["--target", "level", "--time", "day", "--lags", 3, "--models", "linear", "--jobs", 1]
+    assert run("fit", path, *design, "--out", tmp_path / "run") == 0
+    model = tmp_path / "run/model.deepshrink"
+    assert run("predict", model, path, "--out", tmp_path / "next.csv") == 0
+    last = pd.read_csv(tmp_path / "next.csv").iloc[-1]
+    assert last["sample"].startswith("after") and abs(last["predicted"] - level[-1]) < 0.1
+    for options, words in [
+        (["--out", path], "one of the inputs"),
+        (["--group", "rain"], "--target"),
+        (["--group", "rain", "--target", "level"], "not scored"),
+    ]:
+        assert run("predict", model, path, *options) == 2
+        assert words in capsys.readouterr().err
 
 
 def test_results_are_not_overwritten_unasked(folder, capsys):

@@ -107,8 +107,16 @@ def test_the_tables_for_the_report_agree_with_the_predictions(study):
     assert study.tied == [] and study.differences["dummy"].high < 0
 
 
+def test_text_that_only_the_cases_have_gives_the_outcome_away():
+    X, y = table()
+    cause = [f"cause {k}" if case else None for k, case in enumerate(y)]
+    assert [found.column for found in run_study(X.assign(cause=cause), y).giveaways] == ["cause"]
+
+
 def test_features_chosen_from_noise_score_at_chance():
-    studies = [run_study(*table(60, 1500, seed=seed), top_features=5) for seed in range(5)]
+    studies = [
+        run_study(*table(60, 1500, seed=seed), top_features=5, n_folds=3) for seed in range(5)
+    ]
     assert np.mean([s.scores["linear"]["auc"].mean for s in studies]) < 0.6
     assert np.mean([s.top_k["mean"].mean() for s in studies]) < 0.6
     assert np.mean([s.features["stable"].sum() for s in studies]) <= 1

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from deepshrink.catalog import DEFAULT_MODEL, FAMILIES
-from deepshrink.cli.options import AS_FOUND, Reading, Task, tell, without_collecting
+from deepshrink.cli.options import AS_FOUND, Reading, Several, Task, tell, without_collecting
 from deepshrink.errors import InputError
 
 if TYPE_CHECKING:
     from deepshrink.io.table import Table
 
-Several = Annotated[tuple[str, ...], Parameter(consume_multiple=True, show_default=False)]
 _MODELS_HELP = (
     f"Any of {', '.join(FAMILIES)}; by default {DEFAULT_MODEL}. "
     'A variant has a label and arguments, as in "sparse=net:penalty=lasso".'
@@ -160,7 +159,7 @@ def _ask_about_subjects(data: "Table", target: str) -> None:
     """One subject on both sides of a split inflates every score, and nothing would show it."""
     from deepshrink.io.outcome import read_groups
 
-    for name in (*data.metadata.columns, *data.features.columns):
+    for name in (*data.metadata.columns, *data.features.columns.tolist()):
         if name == target or not (match := _SUBJECT_COLUMN.fullmatch(name.strip())):
             continue
         codes, known = read_groups(data.column(name))

@@ -3,8 +3,15 @@
 from pathlib import Path
 from typing import Literal
 
-from deepshrink.cli.fit import Several
-from deepshrink.cli.options import AS_FOUND, Reading, Task, deliver, tell, without_collecting
+from deepshrink.cli.options import (
+    AS_FOUND,
+    Reading,
+    Several,
+    Task,
+    deliver,
+    tell,
+    without_collecting,
+)
 
 
 @without_collecting()

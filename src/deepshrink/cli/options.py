@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from deepshrink.io.table import Table
 
 Task = Literal["classification", "regression"]
+Several = Annotated[tuple[str, ...], Parameter(consume_multiple=True, show_default=False)]
 
 
 @Parameter(name="*", group="Reading the table")
@@ -26,6 +27,8 @@ class Reading:
     ----------
     metadata
         A second file, with the outcome and other facts about the samples; joined by id.
+    annotations
+        A file that describes the features, such as taxonomy.qza; joined by name.
     id
         The column of sample ids.
     samples_in
@@ -41,6 +44,7 @@ class Reading:
     """
 
     metadata: Path | None = None
+    annotations: Annotated[Path | None, Parameter(name=["--annotations", "--taxonomy"])] = None
     id: str | None = None
     samples_in: Literal["rows", "columns"] | None = None
     rank: str | None = None

@@ -52,7 +52,9 @@ def predict(
     from deepshrink.study.model import TableModel
     from deepshrink.study.series_model import SeriesModel
 
-    inputs = {path.resolve() for path in (model, table, reading.metadata) if path}
+    inputs = {
+        path.resolve() for path in (model, table, reading.metadata, reading.annotations) if path
+    }
     for option, path in {"--out": out, "--scores": scores}.items():
         if path and path.resolve() in inputs:
             raise InputError(f"{path} is one of the inputs. Choose another {option}.")

@@ -51,6 +51,16 @@ class Study(Result):
     predictions, features : DataFrame
     model
         Preprocessing and the best named model, refitted on all samples.
+    notes : list of str
+        What was left out or decided on the way.
+
+    Examples
+    --------
+    >>> from deepshrink import simulate_microbiome
+    >>> data = simulate_microbiome(20, 30, effect=3)
+    >>> study = run_study(data.counts, data.outcome, models=["linear"], n_repeats=1, n_jobs=1)
+    >>> study.permutation.p_value, study.features["feature"][0] in data.planted
+    (0.001, True)
     """
 
     def write(self, folder: str | PathLike[str], overwrite: bool = False) -> None:

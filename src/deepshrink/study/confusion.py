@@ -44,6 +44,11 @@ class ConfusionStatistics(Mapping[str, float]):
         None where the figures summarise three or more classes.
     by_class : DataFrame
         A row for each class: the figures of that class against the rest.
+
+    Examples
+    --------
+    >>> confusion_statistics([1, 1, 0], [1, 0, 0]).matrix.to_numpy().tolist()
+    [[1, 0], [1, 1]]
     """
 
     matrix: pd.DataFrame

@@ -35,6 +35,12 @@ class Description:
         The numeric variables, unrounded: a row for each, a column for each class and statistic.
     note : str
         What the cells mean.
+
+    Examples
+    --------
+    >>> from deepshrink import describe
+    >>> float(describe({"age": [30, 50]}).statistics.loc["age", ("All", "mean")])
+    40.0
     """
 
     table: pd.DataFrame

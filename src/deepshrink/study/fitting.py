@@ -159,11 +159,11 @@ class Fitter:
             estimator.set_params(**{name: found[name] for name in found if given[name] is None})
             if self.keep_members:
                 estimator.set_params(prune=False)
-        fit_estimator(estimator, X, cohort, self.settings.random_state)
+        _fit_estimator(estimator, X, cohort, self.settings.random_state)
         return Fit(preparation, estimator, len(cohort.classes))
 
 
-def fit_estimator(estimator: Any, X: Any, cohort: Cohort, seed: int) -> Any:
+def _fit_estimator(estimator: Any, X: Any, cohort: Cohort, seed: int) -> Any:
     """Hands it the study's seed, and inner folds that respect the cohort's groups and time."""
     arguments, groups = estimator.get_params(deep=False), cohort.groups
     if arguments.get("random_state", 1) in (None, 0):

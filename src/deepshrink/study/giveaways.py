@@ -67,7 +67,7 @@ def _gapped(cohort: Cohort) -> np.ndarray:
 def _strengths(columns: Columns, cohort: Cohort) -> dict[str, float]:
     """0 for a column that gives nothing away."""
     strengths = {
-        name: _explained_by_levels(labels, cohort)
+        name: max(_explained_by_levels(values, cohort) for values in (labels, labels == ""))
         for name, labels in zip(columns.names[columns.is_text], columns.text.T, strict=True)
     }
     for place, block in column_blocks(columns.numbers):

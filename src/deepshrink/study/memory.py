@@ -14,6 +14,7 @@ from deepshrink.study.progress import tell
 
 # Fitted to the peaks that `benchmarks/cluster.py memory` measures.
 _BYTES_A_JOB = 150e6  # compiled kernels, and blocks of a fixed size
+_BYTES_A_ROW = 2000  # held-out scores of each fold and setting, and trees
 _BYTES_A_CELL = 16  # of the table once it is dense: a fold's views of it, and the models' arrays
 
 _OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
@@ -34,7 +35,7 @@ def job_bytes(plan: Plan) -> float:
     n_rows, n_columns = cohort.columns.shape
     if sparse.issparse(cohort.columns.numbers) and cohort.kind != "other":  # rare taxa never swell
         n_columns = len(fit_preparation(cohort.columns, cohort.kind).sources)
-    return _BYTES_A_JOB + table_bytes(plan) + _BYTES_A_CELL * n_rows * n_columns
+    return _BYTES_A_JOB + table_bytes(plan) + n_rows * (_BYTES_A_ROW + _BYTES_A_CELL * n_columns)
 
 
 def jobs_that_fit(plan: Plan, wanted: int, insisting: bool) -> int:

@@ -26,7 +26,28 @@ class TrainingSamplesWarning(UserWarning):
 
 @dataclass(frozen=True)
 class TableModel:
-    """Preprocessing and estimator, refitted on all of a study's samples."""
+    """Preprocessing and estimator, refitted on all of a study's samples.
+
+    Its methods take a raw table `X`: a DataFrame, whose columns are matched by name, or an array
+    or sparse matrix with the columns of training.
+
+    Attributes
+    ----------
+    name : str
+        As in the study's scores.
+    feature_names_in_, feature_importances_ : array
+    classes : list of str
+        Empty for a numeric outcome.
+
+    Examples
+    --------
+    >>> from deepshrink import run_study, simulate_microbiome
+    >>> data = simulate_microbiome(40, 60, effect=2)
+    >>> old, new = data.counts[:60], data.counts[60:]
+    >>> model = run_study(old, data.outcome[:60], models=["linear"], n_repeats=1, n_jobs=1).model
+    >>> list(model.predictions(new))
+    ['sample', 'predicted', 'prob_control', 'prob_case']
+    """
 
     name: str
     fit: Fit
@@ -47,12 +68,15 @@ class TableModel:
 
     @property
     def estimator(self) -> Any:
+        """The fitted estimator alone, which takes the table after preprocessing."""
         return self.fit.named_estimator(self.feature_names_in_, self.classes)
 
     def predict(self, X: Any) -> np.ndarray:
+        """Each sample's class or number."""
         return self.predictions(X)["predicted"].to_numpy()
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Samples by `classes_`; NaN for a sample without any counts."""
         if not self.classes:
             raise InputError("This model predicts a number, not classes. Use predict.")
         columns = self._align(X)
@@ -72,7 +96,10 @@ class TableModel:
         return pd.Series(values, np.flatnonzero(known)).reindex(range(len(y))).set_axis(y.index)
 
     def scores(self, X: Any, y: Any, groups: Any = None) -> dict[str, Estimate]:
-        """Of another cohort's samples whose outcome is known, with 95% intervals."""
+        """Of another cohort's samples whose outcome is known, with 95% intervals.
+
+        `groups` keeps subjects whole in the intervals. Training samples give a warning.
+        """
         outcome, known = match_outcome(aligned(X, y, "y"), self.classes)
         columns = self._align(X)
         filled = ~self._empty(columns)
@@ -113,6 +140,7 @@ class TableModel:
         return notes + self.precedent.notes(columns, sample_ids(X))
 
     def check_loaded(self) -> None:
+        """`load` calls this, to refuse a file whose parts disagree."""
         if self.fit.n_classes != len(self.classes):
             raise ValueError("its classes do not match their number")
 
