@@ -1,6 +1,7 @@
 """How well the forests and the deep forest predict.
 
-python benchmarks/trees_accuracy.py [parity] [boston] [paper] [pruning] [in_arena] [unselected]
+python benchmarks/trees_accuracy.py [parity] [boston] [paper] [pruning] [large] [wide]
+    [in_arena] [unselected]
 
 The last two may be followed by the names of some tables.
 """
@@ -8,6 +9,7 @@ The last two may be followed by the names of some tables.
 import sys
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -106,6 +108,41 @@ def pruning() -> None:
     show("Pruned forests, 10 splits", rows)
 
 
+def large() -> None:
+    """The default layer on a large table, beside the layer that a small table gets."""
+    rows = []
+    for name, n_fitted in [("adult", 39_000), ("rejafada", 1200)]:
+        table = load_table(name)
+        X, X_test, y, y_test = train_test_split(
+            table.X, table.y, train_size=n_fitted, stratify=table.y, random_state=0
+        )
+        for sizes in [(), (24, 100)]:
+            started = time.process_time()
+            model = DeepForestClassifier(*sizes).fit(X, y)
+            rows.append(
+                {
+                    "table": name,
+                    "layer": f"{model.n_forests_} x {model.n_trees_}",
+                    "CPU s": time.process_time() - started,
+                    "Brier": 2 * np.mean((model.predict_proba(X_test)[:, 1] - y_test) ** 2),
+                    "accuracy": model.score(X_test, y_test),
+                }
+            )
+    show("Large tables, one split", rows)
+
+
+def wide() -> None:
+    """The regressor's default search beside a third of the features. Classes count as 0 and 1."""
+    rows = []
+    for name in ("riboflavin", "kostic_crc_tumor", "golub_leukemia", "turnbaugh_twins_obesity"):
+        table = replace(load_table(name, log=True), task="regression")
+        for max_features in ("auto", 1 / 3):
+            build = partial(PrunedForestRegressor, max_features=max_features)
+            loss = arena.score(table, arena.out_of_fold(table, build))["loss"]
+            rows.append({"table": name, "max_features": str(max_features)[:4], "MSE": loss})
+    show("Pruned forests on wide tables, in the arena's folds", rows)
+
+
 def in_arena(*names: str, shrinkage: str | None = "elasticnet") -> None:
     """The same as arena.py with --log, and also counts the layers and forests."""
     rows, scores = [], {}
@@ -134,7 +171,8 @@ def unselected(*names: str) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (parity, boston, paper, pruning, in_arena, unselected)}
+    everything = parity, boston, paper, pruning, large, wide, in_arena, unselected
+    parts = {part.__name__: part for part in everything}
     tables = [word for word in sys.argv[1:] if word in PEERS]
     with threadpool_limits(1):
         for part in [word for word in sys.argv[1:] if word not in PEERS] or parts:

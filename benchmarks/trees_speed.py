@@ -62,7 +62,7 @@ def one_forest(name: str, n_rows: int | None, rounds: int) -> None:
     X, y = numbers(name, n_rows)
     kind = "Regressor" if y.dtype.kind == "f" else "Classifier"
     ours = PrunedForestRegressor if kind == "Regressor" else PrunedForestClassifier
-    models = {"ours": ours(shrinkage=None, max_features="sqrt")}
+    models = {"ours": ours(shrinkage=None, max_features="sqrt", min_samples_leaf=1)}
     for label, module in PEERS.items():
         forest = getattr(module, f"RandomForest{kind}")
         models[label] = forest(500, max_features="sqrt", oob_score=True, n_jobs=1, random_state=0)
@@ -121,7 +121,7 @@ def threads() -> None:
         ("boston", 407, DeepForestRegressor()),
         ("singh_prostate", None, PrunedForestClassifier(shrinkage=None)),
         ("segmentation", None, PrunedForestClassifier(shrinkage=None)),
-        ("adult", 40_000, PrunedForestClassifier(100, shrinkage=None)),
+        ("adult", 40_000, PrunedForestClassifier(100, shrinkage=None, min_samples_leaf=1)),
     ]:
         X, y = numbers(name, n_rows)
         times = [

@@ -111,3 +111,22 @@ def test_a_bad_argument_is_named(arguments):
 def test_too_many_pieces_are_refused_before_any_work():
     with pytest.raises(deepshrink.InputError, match="Raise window_stride"):
         DeepForestRegressor(window_sizes=5).fit(sparse.eye_array(100, 10_000), np.arange(100))
+
+
+def test_a_large_table_gets_smaller_layers_unless_sizes_are_given():
+    X = np.random.default_rng(0).normal(size=(120, 20_001))
+    y = X[:, 0] > 0
+    X[:, :2000] += y[:, None]
+    model = DeepForestClassifier().fit(X, y)
+    assert (model.n_forests_, model.n_trees_, len(model.history_)) == (8, 100, 1)
+    assert model.held_out_loss_ < 0.25
+    published = DeepForestClassifier(12, 3, recipe="paper", max_layers=2).fit(X, y)
+    assert (published.n_forests_, published.n_trees_, len(published.history_)) == (12, 3, 2)
+
+
+def test_the_panels_list_every_layer_tried_and_the_last_forests_kept():
+    model = DeepForestRegressor(24, 20, shrinkage=None).fit(*simulation(150))
+    depth, forests = model.panels()
+    assert depth.data["Error"].tolist() == [loss for _, loss in model.history_]
+    assert depth.data["Layer"].iloc[-1] == "Residuals"
+    assert f"last 40 of {24 * model.n_layers_}" in forests.caption

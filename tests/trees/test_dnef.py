@@ -2,6 +2,7 @@
 
 from concurrent.futures import Future
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from sklearn.tree import DecisionTreeClassifier
 import deepshrink
 from deepshrink import InputError, Splitter
 from deepshrink.base import Outcome
+from deepshrink.trees import dnef
 from deepshrink.trees.dnef import DNEFClassifier
 from deepshrink.trees.dnef_network import Member, Node, Rows, Strategy
 from deepshrink.trees.guide import GUIDEClassifier
@@ -259,3 +261,24 @@ def test_the_published_accuracy_is_reached(shared, name, n_splits, least):
         )
         scores.append(DNEFClassifier().fit(X_train, y_train).score(X_test, y_test))
     assert np.mean(scores) >= least
+
+
+def test_on_a_tall_table_the_rows_that_no_node_drew_calibrate():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(14_000, 3)), random.integers(2, size=14_000)
+    with patch.object(dnef, "train_networks", wraps=dnef.train_networks) as train:
+        model = DNEFClassifier(2, max_depth=None, redraw=False).fit(X, y)
+        assert train.call_count == 1
+        DNEFClassifier(1).fit(X, y, groups=np.arange(14_000) // 2)
+        assert train.call_count == 3
+    assert model.training_loss_[-1] < 0.25
+    assert model.held_out_loss_[-1] == pytest.approx(0.5, abs=0.06)
+    assert np.abs(model.predict_proba(X) - 0.5).mean() < 0.05
+
+
+def test_a_forged_committee_is_refused_on_loading(tmp_path):
+    model = DNEFClassifier(1, calibrate=False).fit(*noisy())
+    model.committee_ = replace(model.committee_, tie_breaker=np.ones(5))
+    deepshrink.save(model, tmp_path / "model")
+    with pytest.raises(InputError, match="do not match"):
+        deepshrink.load(tmp_path / "model")

@@ -14,6 +14,7 @@ from sklearn.tree import DecisionTreeRegressor
 import deepshrink
 from deepshrink.base import Outcome
 from deepshrink.trees import engine
+from deepshrink.trees.encoding import Encoding
 from deepshrink.trees.engine import TreeSettings, grow_forest, rank_columns
 from deepshrink.trees.forest import CHILD, CUT, SLOT
 
@@ -232,4 +233,47 @@ def test_a_damaged_forest_is_refused_on_loading(field, value, tmp_path):
     forest.nodes[-1, field] = value
     deepshrink.save(forest, tmp_path / "model")
     with pytest.raises(deepshrink.InputError, match="outside the tree"):
+        deepshrink.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize("random_cuts", [False, True])
+def test_a_very_wide_table_gets_fewer_bins_and_the_same_trees_dense_or_sparse(random_cuts):
+    X, categorical, outcome = random_problem(4, 0, n_rows=150, n_columns=20_001)
+    X[:, 5:3000] = np.random.default_rng(0).normal(size=(150, 2995))
+    tables = [rank_columns(given, categorical) for given in (X, sparse.csr_array(X))]
+    layout, ranks = tables[0].ranks.layout[0], tables[0].ranks
+    bins = layout["bounds_at"] + ranks.codes[:150].astype(int)
+    assert 50 < layout["n_bins"] <= 63
+    assert ((ranks.lows[bins] <= X[:, 0]) & (X[:, 0] <= ranks.highs[bins])).all()
+    kind = TreeSettings(500, random_cuts, tapered=True)
+    dense, other = (grow_forest(table, outcome, kind, 3).forest for table in tables)
+    np.testing.assert_array_equal(dense.nodes, other.nodes)
+    np.testing.assert_array_equal(dense.predict(X), other.predict(tables[1].X))
+
+
+def test_a_tapered_tree_tries_every_column_at_its_root_and_a_share_below():
+    X = np.random.default_rng(0).normal(size=(200, 1000))
+    X[:, :2] = np.c_[np.arange(200) < 100, np.arange(200) % 2]
+    outcome = Outcome(X[:, :2] @ [3, 1], 0, np.ones(200), None, 0)
+    kind = replace(WHOLE, max_depth=2, tapered=True)
+    forest = grow_forest(rank_columns(X), outcome, kind, 200).forest
+    roots, children = (forest.columns[forest.nodes[forest.roots[:-1] + k, SLOT]] for k in (0, 1))
+    assert (roots == 0).all()
+    assert (children == 1).mean() == pytest.approx(0.5, abs=0.12)
+
+
+@pytest.mark.parametrize(("n_groups", "draws_each"), [(2000, 0.2), (20, 1)])
+def test_a_bag_draws_its_share_unless_the_groups_are_few(n_groups, draws_each):
+    X, _, outcome = random_problem(0, 2, n_rows=2000)
+    outcome = replace(outcome, groups=np.arange(2000) % n_groups)
+    grown = grow_forest(rank_columns(X), outcome, TreeSettings(max_depth=1, bag_share=0.2), 100)
+    assert grown.in_bag.mean() == pytest.approx(1 - np.exp(-draws_each), abs=0.03)
+
+
+@pytest.mark.parametrize(
+    "forged", [Encoding(10**12, {}), Encoding(2.0, {}), Encoding(2, {2: np.array(["a"], object)})]
+)
+def test_a_forged_encoding_is_refused_on_loading(forged, tmp_path):
+    deepshrink.save(forged, tmp_path / "model")
+    with pytest.raises(deepshrink.InputError, match="an encoding has"):
         deepshrink.load(tmp_path / "model")

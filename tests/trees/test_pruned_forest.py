@@ -114,3 +114,12 @@ def test_an_infinite_value_is_refused():
     model = PrunedForestRegressor(5).fit(np.eye(10), np.arange(10))
     with pytest.raises(ValueError, match="infinity"):
         model.predict(np.full((1, 10), np.inf))
+
+
+def test_the_default_leaf_grows_with_the_rows():
+    X, y = make_friedman1(30_000, 5, random_state=0)
+    default, three = (
+        PrunedForestRegressor(2, shrinkage=None, min_samples_leaf=least).fit(X, y)
+        for least in (None, 3)
+    )
+    np.testing.assert_array_equal(default.forests_[0].nodes, three.forests_[0].nodes)

@@ -1,7 +1,6 @@
 """The cascade: layers of forests, each of which also sees the outputs of the layer before."""
 
 from dataclasses import dataclass, replace
-from itertools import cycle, islice, product
 from typing import Any
 
 import numpy as np
@@ -11,38 +10,13 @@ from deepshrink.compiled import in_threads
 from deepshrink.splits import Split
 from deepshrink.trees.engine import Forest, RankedTable, TreeSettings
 from deepshrink.trees.ranks import beside
+from deepshrink.trees.recipes import Recipe
 from deepshrink.trees.selection import Selection, Selector, held_out_loss
-from deepshrink.trees.stacking import (
-    COMPLETELY_RANDOM,
-    RANDOM,
-    Member,
-    as_features,
-    grow_members,
-    reliance,
-)
+from deepshrink.trees.stacking import Member, as_features, grow_members, reliance
 
-_BREADTHS = (3, 1, 7, 0.5)  # the features tried at a split, in square roots of their number
-_LEAF_SIZES = (1, 3, 8)
-_ROWS_FOR_A_UNIT_OF_LEAF = 4000
-_FORESTS_IN_A_BLOCK = 10
 _EVIDENCE_OF_SIGNAL = 2.0  # standard errors by which the first layer must beat the mean
-
-
-@dataclass(frozen=True)
-class Recipe:
-    varied: bool  # else half random and half completely random forests
-    shrinks_every_layer: bool
-    most_kept: float  # the largest share of a layer that the penalty may keep
-    combine: str
-    patience: int  # layers without a gain before growth stops
-    margin: float  # a gain must exceed this many of its standard errors
-    corrected: bool  # by a layer fitted to the residuals, or by calibrating probabilities
-
-
-RECIPES = {
-    "varied": Recipe(True, True, 0.3, "weights", patience=1, margin=1.0, corrected=True),
-    "paper": Recipe(False, False, 1.0, "mean", patience=2, margin=0.0, corrected=False),
-}
+_MOST_COLUMNS_TO_STACK = 20_000  # among more, a split is seldom offered the last layer's outputs
+_GAIN_WORTH_A_LAYER = 0.02  # with many rows, far smaller shares of the loss are significant
 
 
 @dataclass(frozen=True)
@@ -106,18 +80,15 @@ class Builder:
     def build(self, max_layers: int) -> tuple[list[Trial], list[Trial]]:
         """The layers to keep, and all that were tried."""
         tried, depth = [self._grow(self.table, 0, None)], 1
-        # A row's outcome shapes the other rows' outputs, so on noise a later layer seems to gain.
-        mean = np.average(self.judge.targets, axis=0, weights=self.judge.weights)
-        if self.recipe.margin and not self._beats(tried[0].answer, mean, _EVIDENCE_OF_SIGNAL):
-            max_layers = 1
-        while len(tried) < min(max_layers, depth + self.recipe.patience):
+        while len(tried) < min(max_layers, depth + self.recipe.patience) and self._goes_on(tried):
             tried.append(self._grow(self._table_after(tried[-1]), len(tried), None))
             if self._beats(tried[-1].answer, tried[depth - 1].answer, self.recipe.margin):
                 depth = len(tried)
         kept = tried[:depth]
         if not self.recipe.shrinks_every_layer:
             kept[-1] = self._shrink(kept[-1].members, None, self.selector)
-        if self.recipe.corrected and not self.outcome.n_classes and depth < max_layers:
+        correctable = self.recipe.corrected and not self.outcome.n_classes
+        if correctable and depth < max_layers and self._finds_signal(tried[0]):
             tried.append(self._grow(self.table, len(tried), kept[-1].answer))
             kept += self._as_correction(tried[-1], kept[-1].answer)
         return kept, tried
@@ -135,6 +106,19 @@ class Builder:
             total[:n_columns] += own
         return total
 
+    def _goes_on(self, tried: list[Trial]) -> bool:
+        """Whether another layer is worth its time. A recipe with no margin always tries."""
+        if not self.recipe.margin:
+            return True
+        if len(tried) > 1:
+            return tried[-1].loss < (1 - _GAIN_WORTH_A_LAYER) * tried[-2].loss
+        return self.table.X.shape[1] <= _MOST_COLUMNS_TO_STACK and self._finds_signal(tried[0])
+
+    def _finds_signal(self, first: Trial) -> bool:
+        """A row's outcome shapes other rows' outputs, so on noise a later layer seems to gain."""
+        mean = np.average(self.judge.targets, axis=0, weights=self.judge.weights)
+        return self._beats(first.answer, mean, _EVIDENCE_OF_SIGNAL)
+
     def _as_correction(self, trial: Trial, so_far: np.ndarray) -> list[Trial]:
         """A residual layer at full weight, or nothing if it does not point the right way.
 
@@ -151,24 +135,11 @@ class Builder:
     def _table_after(self, trial: Trial) -> RankedTable:
         return self.table.with_columns(as_features([member.held_out for member in trial.members]))
 
-    def _kinds(self, n_columns: int) -> tuple[list[TreeSettings], np.ndarray]:
-        """Each forest's settings, and its group for the group lasso."""
-        numbers = np.arange(self.n_forests)
-        if not self.recipe.varied:
-            kinds = [(RANDOM, COMPLETELY_RANDOM)[number % 2] for number in numbers]
-            return kinds, numbers // (2 * _FORESTS_IN_A_BLOCK) * 2 + numbers % 2
-        unit = max(1, int(np.count_nonzero(self.outcome.weights)) // _ROWS_FOR_A_UNIT_OF_LEAF)
-        kinds = [
-            TreeSettings(max(1, int(breadth * n_columns**0.5)), cuts, min_samples_leaf=unit * size)
-            for size, breadth, cuts in product(_LEAF_SIZES, _BREADTHS, (True, False))
-        ]
-        return list(islice(cycle(kinds), self.n_forests)), numbers % (2 * len(_BREADTHS))
-
     def _grow(self, table: RankedTable, number: int, so_far: np.ndarray | None) -> Trial:
         outcome = replace(self.outcome, seed=self.outcome.seed + number)
         if so_far is not None:
             outcome = replace(outcome, y=outcome.y - so_far[:, 0])
-        kinds = self._kinds(table.X.shape[1])[0]
+        kinds = self.recipe.kinds(self.n_forests, table.X.shape[1], outcome)
         members = grow_members(table, outcome, kinds, self.n_trees, self.periods, self.n_jobs)
         selector = self.selector if self.recipe.shrinks_every_layer else Selector(None)
         return self._shrink(members, so_far, selector)
@@ -179,7 +150,9 @@ class Builder:
         judge = self.judge
         target = judge if so_far is None else replace(judge, y=judge.y - so_far[:, 0])
         outputs = np.array([member.held_out for member in members])
-        selection = selector.select(outputs, target, self.splits, self._kinds(1)[1])
+        selection = selector.select(
+            outputs, target, self.splits, self.recipe.blocks(self.n_forests)
+        )
         answer = selection.combine(outputs[selection.kept]) + (0 if so_far is None else so_far)
         kept = [members[number] for number in selection.kept]
         return Trial(kept, selection, so_far is not None, answer, held_out_loss(answer, judge))

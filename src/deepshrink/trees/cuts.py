@@ -38,13 +38,14 @@ def lay_segments(
     segment.start, segment.missing = at, RIGHT
     tallied = node < len(s.tallies) and 2 * len(rows) >= layout.n_bins
     listed = layout.codes_at < 0 or 0 < layout.list_length <= _LIST_ADVANTAGE * len(rows)
+    one_cut = task.random_cuts and layout.kind == PLAIN
     if listed and not tallied:
         if s.node_of[rows[0]] != node:
             for i in range(len(rows)):
                 s.node_of[rows[i]] = node
             s.node_of[len(s.node_of) - 1] = node
-        count = _tally_list(s, ranks, layout, node, len(rows), width, at, tag)
-    elif task.random_cuts and layout.kind == PLAIN:
+        count = _tally_list(s, ranks, layout, node, len(rows), width, number, one_cut)
+    elif one_cut:
         low, high = index(255), index(0)
         for i in range(len(rows)):
             low, high = min(low, index(codes[rows[i]])), max(high, index(codes[rows[i]]))
@@ -53,9 +54,15 @@ def lay_segments(
         threshold = _random_threshold(
             s.words, ranks.highs[bounds_at + low], ranks.lows[bounds_at + high]
         )
+        on_right = 0
         for i in range(len(rows)):
-            right = index(ranks.highs[bounds_at + codes[rows[i]]] > threshold)
-            s.sums[index(at) + right + s.lanes[rows[i]]] += s.amounts[rows[i]]
+            right = ranks.highs[bounds_at + codes[rows[i]]] > threshold
+            if width == 1:  # a register is quicker to add to than memory
+                on_right += s.amounts[rows[i]] * right
+            else:
+                s.sums[index(at) + index(right) + s.lanes[rows[i]]] += s.amounts[rows[i]]
+        if width == 1:
+            s.sums[index(at)], s.sums[index(at + 1)] = s.totals[0] - on_right, on_right
         segment.threshold, s.labels[index(at)] = threshold, tag
         return _close(s, at + 2, width)
     elif 2 * len(rows) < layout.n_bins:
@@ -75,7 +82,7 @@ def lay_segments(
             for code in range(layout.n_bins):
                 s.labels[index(at + count)] = tag + code
                 count += _move(s.sums, at + code, at + count, width, np.bool_(False)) != 0
-    if count > 1 and (layout.kind != PLAIN or task.random_cuts):
+    if count > 1 and layout.kind != PLAIN:
         count = _arrange(ranks, task, s, layout, number, count, width, shift)
     return _close(s, at + count, width) if count else at
 
@@ -187,25 +194,43 @@ def _tally_few(s: Scratch, codes: np.ndarray, rows: np.ndarray, at: int, tag: in
 
 @inlined
 def _tally_list(
-    s: Scratch, ranks: Ranks, layout: Any, node: int, n_rows: int, width: int, at: int, tag: int
-) -> int:
-    """As `_tally_few`, from the cells that are not of the common value. That one gets the rest."""
+    s: Scratch, ranks: Ranks, layout: Any, node: int, n_rows: int, width: int, number: int,
+    one_cut: bool,
+) -> int:  # fmt: skip
+    """As `_tally_few`, from the cells that are not of the common value. That one gets the rest.
+
+    With `one_cut`, a cut is drawn, and only its two sides get places.
+    """
+    segment, tag, codes = s.segments[number], 256 * number, ranks.listed_codes[layout.list_at :]
+    rows, highs = ranks.listed_rows[layout.list_at :], ranks.highs[layout.bounds_at :]
     stand_in, n_kept = len(s.node_of) - 1, 0
     for cell in range(layout.list_length):
         s.spare[index(n_kept)] = cell
-        n_kept += s.node_of[ranks.listed_rows[index(layout.list_at + cell)]] == node
+        n_kept += s.node_of[rows[cell]] == node
     if n_kept == 1:
         return 0
+    if n_kept > n_rows:  # no row has the common value
+        for kept in range(n_kept - 1):
+            if rows[s.spare[kept]] == stand_in:
+                s.spare[kept], s.spare[kept + 1] = s.spare[kept + 1], s.spare[kept]
+        n_kept -= 1
+    if one_cut:
+        low, high = codes[s.spare[0]], codes[s.spare[index(n_kept - 1)]]
+        if low == high:
+            return 0
+        above = ranks.lows[index(layout.bounds_at + high)]
+        segment.threshold = _random_threshold(s.words, highs[low], above)
+    at = signed(segment.start)
     last, previous, common, listed = at - 1, -1, at, 0
     for kept in range(n_kept):
-        cell = index(layout.list_at + s.spare[kept])
-        row, code = ranks.listed_rows[cell], signed(ranks.listed_codes[cell])
-        if n_kept <= n_rows or row != stand_in:
-            last += code != previous
-            s.labels[index(last)], previous = tag + code, code
-            common = last if row == stand_in else common
-            s.sums[index(last) + s.lanes[row]] += s.amounts[row]
-            listed += s.amounts[row]
+        row, code = rows[s.spare[kept]], signed(codes[s.spare[kept]])
+        if one_cut:
+            code = signed(highs[index(code)] > segment.threshold)
+        last += code != previous
+        s.labels[index(last)], previous = tag + code, code
+        common = last if row == stand_in else common
+        s.sums[index(last) + s.lanes[row]] += s.amounts[row]
+        listed += s.amounts[row]
     for lane in range(width):
         if width > 1:
             listed = 0

@@ -1,6 +1,6 @@
 """The deep forest (Zhou & Feng, 2017), thinned by a penalty as in ADeFS (Farhadi et al., 2025)."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +11,10 @@ from deepshrink.errors import check_choice, check_count
 from deepshrink.panels import Chart, Grid, Panel
 from deepshrink.solvers.calibration import fit_calibration
 from deepshrink.solvers.links import output_targets
-from deepshrink.trees.cascade import RECIPES, Builder, cascade_outputs
+from deepshrink.trees.cascade import Builder, cascade_outputs
 from deepshrink.trees.engine import encode, rank_columns
 from deepshrink.trees.ranks import beside
+from deepshrink.trees.recipes import RECIPES, default_sizes
 from deepshrink.trees.scanning import plan_windows, scan
 from deepshrink.trees.selection import Selector
 from deepshrink.trees.stacking import periods_of
@@ -21,41 +22,26 @@ from deepshrink.trees.stacking import periods_of
 _MOST_ROWS_SHOWN = 40
 
 
+@dataclass(repr=False, eq=False)
 class _DeepForest(Estimator):
-    def __init__(
-        self,
-        n_forests: int = 24,
-        n_trees: int = 100,
-        *,
-        shrinkage: str | None = "elasticnet",
-        l1_ratio: float = 0.5,
-        combine: str | None = None,
-        recipe: str = "varied",
-        max_layers: int = 8,
-        window_sizes: Any = None,
-        window_stride: int = 1,
-        n_scan_trees: int = 30,
-        cv: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_forests = n_forests
-        self.n_trees = n_trees
-        self.shrinkage = shrinkage
-        self.l1_ratio = l1_ratio
-        self.combine = combine
-        self.recipe = recipe
-        self.max_layers = max_layers
-        self.window_sizes = window_sizes
-        self.window_stride = window_stride
-        self.n_scan_trees = n_scan_trees
-        self.cv = cv
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    n_forests: int | None = None
+    n_trees: int | None = None
+    _: KW_ONLY
+    shrinkage: str | None = "elasticnet"
+    l1_ratio: float = 0.5
+    combine: str | None = None
+    recipe: str = "varied"
+    max_layers: int = 8
+    window_sizes: Any = None
+    window_stride: int = 1
+    n_scan_trees: int = 30
+    cv: Any = None
+    n_jobs: int | None = None
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Scan, then grow layers while the held-out error falls. `groups` stay whole throughout."""
-        for name in ("n_forests", "n_trees", "max_layers", "window_stride", "n_scan_trees"):
+        for name in ("max_layers", "window_stride", "n_scan_trees"):
             check_count(name, getattr(self, name))
         check_choice("recipe", self.recipe, RECIPES)
         recipe = RECIPES[self.recipe]
@@ -64,6 +50,11 @@ class _DeepForest(Estimator):
         X = encode(self, X, fitting=True)
         outcome = self._check_outcome(X, y, groups, sample_weight)
         categorical, n_columns = self.encoding_.categorical, X.shape[1]
+        n_forests, n_trees = default_sizes(n_columns, outcome)
+        self.n_forests_ = n_forests if self.n_forests is None else self.n_forests
+        self.n_trees_ = n_trees if self.n_trees is None else self.n_trees
+        check_count("n_forests", self.n_forests_)
+        check_count("n_trees", self.n_trees_)
         plans = plan_windows(
             self.window_sizes, self.window_stride, X.shape[0], (~categorical).sum()
         )
@@ -76,16 +67,9 @@ class _DeepForest(Estimator):
             scans.append(scan(X, windows, own, self.n_scan_trees, periods, self.n_jobs))
             table = table.with_columns(scans[-1].features)
         builder = Builder(
-            table,
-            outcome,
-            splits,
-            periods,
-            recipe,
-            selector,
-            self.n_forests,
-            self.n_trees,
+            table, outcome, splits, periods, recipe, selector, self.n_forests_, self.n_trees_,
             self.n_jobs,
-        )
+        )  # fmt: skip
         trials, tried = builder.build(self.max_layers)
         self.history_ = [(trial.residual, trial.loss) for trial in tried]
         self.scanners_ = [own.scanner for own in scans]
@@ -106,6 +90,7 @@ class _DeepForest(Estimator):
         return self
 
     def panels(self) -> list[Panel]:
+        """The error of each layer, the forests kept, and the path that chose them."""
         names = [
             "Residuals" if residual else f"Layer {k}"
             for k, (residual, _) in enumerate(self.history_, 1)
@@ -135,7 +120,7 @@ class _DeepForest(Estimator):
                 layer.forests, layer.kinds, layer.selection.weights, strict=True
             )
         )
-        kept = f"The last layer keeps {self.n_forests_kept_} of its {self.n_forests} forests."
+        kept = f"The last layer keeps {self.n_forests_kept_} of its {self.n_forests_} forests."
         if len(forests) > _MOST_ROWS_SHOWN:
             kept += f" These are the last {_MOST_ROWS_SHOWN} of {len(forests):,} in all layers."
         return [
@@ -159,10 +144,10 @@ class DeepForestRegressor(_DeepForest, Regressor):
 
     Parameters
     ----------
-    n_forests : int
-        Forests grown in each layer.
-    n_trees : int
-        Trees in each forest.
+    n_forests : int, optional
+        Forests grown in each layer. By default 24, or 8 on a large table.
+    n_trees : int, optional
+        Trees in each forest. By default 100, or 50 on a very large table.
     shrinkage : {"elasticnet", "lasso", "group_lasso", "adaptive_lasso", None}
         The penalty that chooses the forests, from their held-out outputs. None keeps all.
     l1_ratio : float
@@ -175,20 +160,27 @@ class DeepForestRegressor(_DeepForest, Regressor):
         and corrects the answer with a layer fitted to the residuals. "paper" is ADeFS: random and
         completely random forests, of which only the last layer is thinned, then averaged.
     max_layers : int
+        The most layers, the residual one included.
     window_sizes : int or list of int, optional
         Scan windows of this many adjacent numeric features. For columns whose order has a meaning.
     window_stride : int
+        The step from one window to the next.
     n_scan_trees : int
         Trees in each of the four forests of a window size.
     cv : int, splitter or list of splits, optional
         The folds that tune the penalty; 5 by default. If they run forward in time, they also
         give the held-out outputs, which are otherwise out-of-bag.
     n_jobs : int, optional
+        Threads, over the forests of a layer.
     random_state : int or None
+        The seed. The model does not depend on `n_jobs`.
 
     Attributes
     ----------
     n_layers_ : int
+        Layers kept.
+    n_forests_, n_trees_ : int
+        Forests grown in each layer, and trees in each forest.
     n_forests_kept_ : int
         In the last layer.
     held_out_loss_ : float
@@ -205,14 +197,64 @@ class DeepForestRegressor(_DeepForest, Regressor):
     """
 
     def predict(self, X: Any) -> np.ndarray:
+        """The predicted number for each row."""
         return self._outputs(X)[:, 0]
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class DeepForestClassifier(_DeepForest, Classifier):
-    """The deep forest for classes, with the arguments of `DeepForestRegressor` and `class_weight`.
+    """A cascade of forests for classes, which keeps only the forests that lower the Brier score.
 
-    Forests are chosen by a penalised Brier score. The "varied" recipe has no residual layer here;
-    it calibrates the probabilities instead.
+    Text and category columns of a DataFrame, missing values and sparse matrices are taken as
+    they are.
+
+    Parameters
+    ----------
+    n_forests : int, optional
+        Forests grown in each layer. By default 24, or 8 on a large table.
+    n_trees : int, optional
+        Trees in each forest. By default 100, or 50 on a very large table.
+    shrinkage : {"elasticnet", "lasso", "group_lasso", "adaptive_lasso", None}
+        The penalty that chooses the forests, from their held-out outputs. None keeps all.
+    l1_ratio : float
+        The lasso's part of the elastic net.
+    combine : {"mean", "weights"}, optional
+        Average the forests that are kept equally, or by their fitted coefficients. By default
+        the recipe decides.
+    recipe : {"varied", "paper"}
+        "varied" grows forests of many settings, keeps at most 30% of every layer, weights them,
+        and calibrates the probabilities on the held-out outputs. "paper" is ADeFS: random and
+        completely random forests, of which only the last layer is thinned, then averaged.
+    max_layers : int
+        The most layers.
+    window_sizes : int or list of int, optional
+        Scan windows of this many adjacent numeric features. For columns whose order has a meaning.
+    window_stride : int
+        The step from one window to the next.
+    n_scan_trees : int
+        Trees in each of the four forests of a window size.
+    class_weight : "balanced" or dict, optional
+        Multiplies the weight of each class's rows.
+    cv : int, splitter or list of splits, optional
+        The folds that tune the penalty; 5 by default. If they run forward in time, they also
+        give the held-out outputs, which are otherwise out-of-bag.
+    n_jobs : int, optional
+        Threads, over the forests of a layer.
+    random_state : int or None
+        The seed. The model does not depend on `n_jobs`.
+
+    Attributes
+    ----------
+    n_layers_ : int
+        Layers kept.
+    n_forests_, n_trees_ : int
+        Forests grown in each layer, and trees in each forest.
+    n_forests_kept_ : int
+        In the last layer.
+    held_out_loss_ : float
+        The Brier score that guided the fit. It is no substitute for cross-validation.
+    feature_importances_ : ndarray
+        Shares of the fall in impurity, traced back through the layers and windows.
 
     Examples
     --------
@@ -221,32 +263,9 @@ class DeepForestClassifier(_DeepForest, Classifier):
     [True]
     """
 
-    def __init__(
-        self,
-        n_forests: int = 24,
-        n_trees: int = 100,
-        *,
-        shrinkage: str | None = "elasticnet",
-        l1_ratio: float = 0.5,
-        combine: str | None = None,
-        recipe: str = "varied",
-        max_layers: int = 8,
-        window_sizes: Any = None,
-        window_stride: int = 1,
-        n_scan_trees: int = 30,
-        class_weight: Any = None,
-        cv: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        super().__init__(
-            n_forests, n_trees, shrinkage=shrinkage, l1_ratio=l1_ratio, combine=combine,
-            recipe=recipe, max_layers=max_layers, window_sizes=window_sizes,
-            window_stride=window_stride, n_scan_trees=n_scan_trees, cv=cv, n_jobs=n_jobs,
-            random_state=random_state,
-        )  # fmt: skip
-        self.class_weight = class_weight
+    class_weight: Any = None
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Each row's probability of each of `classes_`."""
         shares = self._outputs(X)
         return shares if self.calibration_ is None else self.calibration_(output_targets(shares))

@@ -1,6 +1,6 @@
 """The deep network ensemble framework (Yang et al. 2023) as an estimator."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
 from typing import Any, Self
 
@@ -13,17 +13,18 @@ from deepshrink.compiled import in_threads
 from deepshrink.errors import InputError, check_count
 from deepshrink.panels import Chart, Diagram, Panel
 from deepshrink.solvers.calibration import Calibration, fit_calibration
-from deepshrink.splits import Split
+from deepshrink.splits import Split, tested_rows
 from deepshrink.trees.dnef_members import Learners, member_input, take_rows
-from deepshrink.trees.dnef_network import Member, Strategy, train_networks
-from deepshrink.trees.engine import TreeSettings, encode
+from deepshrink.trees.dnef_network import Network, Strategy, train_networks
+from deepshrink.trees.engine import MANY_TRIED, TreeSettings, encode
 
-# Calibration has few parameters, so the default folds stop once this many rows are tested.
-_ENOUGH_HELD_OUT = 2000
+# Calibration has few parameters, so it needs only this many held-out rows, in all or of each class.
+_ENOUGH_ROWS, _ENOUGH_OF_A_CLASS = 2000, 250
 _MOST_ROWS_FOR_TRAINING_LOSS = 5000
 _LAYERS_SHOWN = 5
 
 
+@dataclass(repr=False, eq=False)
 class DNEFClassifier(Classifier):
     """Layers of boosted classifiers that pass their mistakes sideways (Yang et al. 2023).
 
@@ -43,7 +44,7 @@ class DNEFClassifier(Classifier):
         dealt to the nodes in turn; None in it stands for the built-in tree.
     max_features : "auto", "sqrt", "log2", int, float or None
         The features that the built-in trees try at a split. Of p features, "auto" is the larger
-        of 3 sqrt(p) and p / 10; None is all.
+        of 3 sqrt(p) and p / 10, and past 10,000 features falls with the node's rows; None is all.
     error_threshold : float
         γ. Below this error a classifier's vote grows along a straight line, and so stays finite.
     accuracy_threshold : float
@@ -58,15 +59,19 @@ class DNEFClassifier(Classifier):
         Turn votes into probabilities, by a fit on held-out rows. Otherwise `predict_proba`
         returns shares of the vote, and no rows are held out.
     class_weight : "balanced" or dict, optional
+        Multiplies the weight of each class's rows.
     cv : int, splitter or list of splits, optional
-        The folds for calibration. By default, as many of 5 folds as hold out 2,000 rows.
+        The folds for calibration. By default, as many of 5 folds as hold out 2,000 rows or 250 of
+        each class; or none, if there are no groups and that many rows were drawn by no node.
     n_jobs : int, optional
         Threads, over the nodes of a layer.
     random_state : int or None
+        The seed. The model does not depend on `n_jobs`.
 
     Attributes
     ----------
     votes_ : ndarray of shape (n_layers, n_nodes)
+        The weight of each classifier.
     node_sizes_ : ndarray of shape (n_layers, n_nodes)
         The rows that each node trained on, repeats included.
     training_loss_, held_out_loss_ : ndarray of shape (n_layers,)
@@ -84,89 +89,76 @@ class DNEFClassifier(Classifier):
     ((20, 3), True)
     """
 
-    def __init__(
-        self,
-        n_layers: int = 20,
-        n_nodes: int = 3,
-        max_depth: int | None = 6,
-        estimator: Any = None,
-        *,
-        max_features: Any = "auto",
-        error_threshold: float = 0.15,
-        accuracy_threshold: float = 0.9,
-        size_limit: float = 1.5,
-        transfer_share: float = 0.1,
-        redraw: bool = True,
-        calibrate: bool = True,
-        class_weight: Any = None,
-        cv: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_layers = n_layers
-        self.n_nodes = n_nodes
-        self.max_depth = max_depth
-        self.estimator = estimator
-        self.max_features = max_features
-        self.error_threshold = error_threshold
-        self.accuracy_threshold = accuracy_threshold
-        self.size_limit = size_limit
-        self.transfer_share = transfer_share
-        self.redraw = redraw
-        self.calibrate = calibrate
-        self.class_weight = class_weight
-        self.cv = cv
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    n_layers: int = 20
+    n_nodes: int = 3
+    max_depth: int | None = 6
+    estimator: Any = None
+    _: KW_ONLY
+    max_features: Any = "auto"
+    error_threshold: float = 0.15
+    accuracy_threshold: float = 0.9
+    size_limit: float = 1.5
+    transfer_share: float = 0.1
+    redraw: bool = True
+    calibrate: bool = True
+    class_weight: Any = None
+    cv: Any = None
+    n_jobs: int | None = None
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
-        """Train on all rows, and beside that on folds that keep `groups` whole, to calibrate."""
+        """Train the network, and calibrate it on held-out rows. `groups` stay whole."""
         check_count("n_layers", self.n_layers)
         check_count("n_nodes", self.n_nodes)
         strategy = self._strategy()
         encoded = encode(self, X, fitting=True)
         outcome = self._check_outcome(encoded, y, groups, sample_weight)
         learners = Learners(self, member_input(self, X, encoded), encoded, outcome, self._trees())
-        folds = self._folds(outcome) if self.calibrate else []
-        outcomes = [outcome, *(_on_rows(outcome, train) for train, _ in folds)]
-        networks = train_networks(
-            outcomes, learners, strategy, self.n_layers, self.n_nodes, self.n_jobs
-        )
+        splits = outcome.splits(self.cv) if self.calibrate else []
 
-        self.votes_ = np.array([[member.vote for member in layer] for layer in networks[0]])
-        self.node_sizes_ = np.array([[member.n_rows for member in layer] for layer in networks[0]])
-        self.senders_ = [[member.senders for member in layer] for layer in networks[0]]
-        members = [member for layer in networks[0] for member in layer]
-        self.committee_ = learners.committee(members)
+        def train(outcomes: list[Outcome]) -> list[Network]:
+            shape = self.n_layers, self.n_nodes
+            return train_networks(outcomes, learners, strategy, *shape, self.n_jobs)
+
+        (network,) = train([outcome])
+        layers = network.layers
+        self.votes_ = np.array([[member.vote for member in layer] for layer in layers])
+        self.node_sizes_ = np.array([[member.n_rows for member in layer] for layer in layers])
+        self.senders_ = [[member.senders for member in layer] for layer in layers]
+        members = [member for layer in layers for member in layer]
+        self.committee_ = learners.committee(members, outcome)
         self.feature_importances_ = learners.importances(members)
-        self.tie_breaker_ = _tie_breaker(outcome)
+        rows = _some_rows(outcome)
+        self.training_loss_ = _count_votes(learners, network, rows)[1] / outcome.weights[rows].sum()
 
-        tested = [_some_rows(outcome), *(test for _, test in folds)]
-        shares, errors = zip(
-            *in_threads(
-                lambda k: _count_votes(learners, networks[k], outcomes[k], tested[k]),
-                range(len(networks)),
-                self.n_jobs,
-            ),
-            strict=True,
-        )
-        self.training_loss_ = errors[0] / outcome.weights[tested[0]].sum()
+        independent = self.cv is None and outcome.groups is None
+        if splits and independent and _can_calibrate(outcome, network.unseen):
+            trials = [(network, network.unseen)]
+        else:
+            folds = self._folds(outcome, splits)
+            others = train([_on_rows(outcome, rows) for rows, _ in folds])
+            trials = [(other, test) for other, (_, test) in zip(others, folds, strict=True)]
         self.held_out_loss_: np.ndarray | None = None
         self.calibration_: Calibration | None = None
-        if folds:
-            rows = np.concatenate(tested[1:])
-            self.held_out_loss_ = np.sum(errors[1:], axis=0) / outcome.weights[rows].sum()
-            scores = _scores(np.concatenate(shares[1:]))
+        if trials:
+            counted = in_threads(lambda trial: _count_votes(learners, *trial), trials, self.n_jobs)
+            shares, errors = zip(*counted, strict=True)
+            rows = np.concatenate([test for _, test in trials])
+            self.held_out_loss_ = np.sum(errors, axis=0) / outcome.weights[rows].sum()
+            scores = _scores(np.concatenate(shares))
             self.calibration_ = fit_calibration(scores, outcome.y[rows], outcome.weights[rows])
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Each row's probability of each of `classes_`."""
         encoded = encode(self, X, fitting=False)
-        votes = self.committee_.votes(member_input(self, X, encoded), encoded, self.n_jobs)
-        shares = _shares(votes + self.tie_breaker_)
+        shares = _shares(
+            self.committee_.votes(member_input(self, X, encoded), encoded, self.n_jobs)
+        )
         return shares if self.calibration_ is None else self.calibration_(_scores(shares))
 
     def panels(self) -> list[Panel]:
+        """The error after each layer, and a diagram of the first layers."""
         check_is_fitted(self)
         n_layers, n_nodes = self.votes_.shape
         losses = pd.DataFrame({"Layer": range(1, n_layers + 1), "Training": self.training_loss_})
@@ -199,20 +191,21 @@ class DNEFClassifier(Classifier):
         return Strategy(**{name: getattr(self, name) for name in limits}, redraw=self.redraw)
 
     def _trees(self) -> TreeSettings:
-        max_features = self.max_features
-        if isinstance(max_features, str) and max_features == "auto":
-            n_columns = len(self.encoding_.sources)
-            max_features = int(max(3 * np.sqrt(n_columns), n_columns / 10))
-        return TreeSettings(max_features, bootstrap=False, max_depth=self.max_depth)
+        trees = TreeSettings(bootstrap=False, max_depth=self.max_depth)
+        if not (isinstance(self.max_features, str) and self.max_features == "auto"):
+            return replace(trees, max_features=self.max_features)
+        n_columns = len(self.encoding_.sources)
+        n_tried = int(max(3 * np.sqrt(n_columns), n_columns / 10))
+        return replace(trees, max_features=n_tried, tapered=n_tried > MANY_TRIED)
 
-    def _folds(self, outcome: Outcome) -> list[Split]:
+    def _folds(self, outcome: Outcome, splits: list[Split]) -> list[Split]:
         """The splits that have two classes to learn from and some weight to test on."""
         folds: list[Split] = []
-        for train, test in outcome.splits(self.cv):
+        for train, test in splits:
             classes = np.count_nonzero(np.bincount(outcome.y[train], outcome.weights[train]))
             if classes > 1 and outcome.weights[test].any():
                 folds.append((train, test))
-            if self.cv is None and sum(len(test) for _, test in folds) >= _ENOUGH_HELD_OUT:
+            if self.cv is None and folds and _can_calibrate(outcome, tested_rows(folds)):
                 break
         return folds
 
@@ -236,26 +229,28 @@ class DNEFClassifier(Classifier):
 
 
 def _count_votes(
-    learners: Learners, network: list[list[Member]], trained: Outcome, rows: np.ndarray
+    learners: Learners, network: Network, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows' final shares of the vote, and the weight of the wrong ones after each layer."""
-    y, weights, errors = trained.y[rows], learners.outcome.weights[rows], []
-    given, encoded = take_rows(learners.given, rows), learners.encoded[rows]
-    votes = np.tile(_tie_breaker(trained), (len(rows), 1))
-    for layer in network:
-        votes += learners.committee(layer).votes(given, encoded, None)
+    y, weights = learners.outcome.y[rows], learners.outcome.weights[rows]
+    given = encoded = take_rows(learners.encoded, rows)
+    if learners.given is not learners.encoded:
+        given = take_rows(learners.given, rows)
+    votes, errors = np.zeros((len(rows), network.outcome.n_classes)), []
+    for layer in network.layers:
+        votes += learners.committee(layer, network.outcome).votes(given, encoded, None)
         errors.append(weights[votes.argmax(axis=1) != y].sum())
     return _shares(votes), np.array(errors)
 
 
-def _tie_breaker(outcome: Outcome) -> np.ndarray:
-    """A tiny vote by class frequency. It settles ties, and decides alone if no member votes."""
-    return 1e-9 * np.bincount(outcome.y, outcome.weights, outcome.n_classes) / outcome.weights.sum()
+def _can_calibrate(outcome: Outcome, rows: np.ndarray) -> bool:
+    counts = np.bincount(outcome.y[rows], outcome.weights[rows] > 0, outcome.n_classes)
+    return bool(counts.sum() >= _ENOUGH_ROWS or counts.min() >= _ENOUGH_OF_A_CLASS)
 
 
 def _some_rows(outcome: Outcome) -> np.ndarray:
     rows, random = np.flatnonzero(outcome.weights), np.random.default_rng(outcome.seed)
-    return random.choice(rows, min(len(rows), _MOST_ROWS_FOR_TRAINING_LOSS), replace=False)
+    return np.sort(random.permutation(rows)[:_MOST_ROWS_FOR_TRAINING_LOSS])
 
 
 def _shares(votes: np.ndarray) -> np.ndarray:

@@ -24,11 +24,16 @@ class Committee:
     tree_votes: np.ndarray
     estimators: list[Any]  # these predict class numbers
     estimator_votes: np.ndarray
-    n_classes: int
+    tie_breaker: np.ndarray  # a tiny vote by class frequency, which decides alone if none votes
+
+    def check_loaded(self) -> None:
+        n_trees, n_classes = len(self.tree_votes), len(self.tie_breaker)
+        if self.trees and (self.trees.n_trees, self.trees.n_classes) != (n_trees, n_classes):
+            raise ValueError("a committee's trees do not match its votes and classes")
 
     def votes(self, given: Any, encoded: Any, n_jobs: int | None) -> np.ndarray:
         """Rows by classes."""
-        votes = np.zeros((encoded.shape[0], self.n_classes))
+        votes = np.tile(self.tie_breaker, (encoded.shape[0], 1))
         if self.trees is not None:
             mean = self.trees.predict(encoded, n_jobs, tree_weights=self.tree_votes)
             votes += self.tree_votes.sum() * mean
@@ -45,6 +50,9 @@ def member_input(model: Any, X: Any, encoded: Any) -> Any:
 
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:
+    """The rows of a frame, array or matrix. All of them, in order, need no copy."""
+    if np.array_equal(rows, np.arange(X.shape[0])):
+        return X
     return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
 
 
@@ -75,7 +83,7 @@ class Learners:
             return self._grow_tree(weights, seed)
         return self._fit_estimator(base, weights, seed)
 
-    def committee(self, members: list[Member]) -> Committee:
+    def committee(self, members: list[Member], trained: Outcome) -> Committee:
         trees = [m for m in members if m.vote and isinstance(m.classifier, _Tree)]
         others = [m for m in members if m.vote and not isinstance(m.classifier, _Tree)]
         return Committee(
@@ -83,7 +91,7 @@ class Learners:
             np.array([tree.vote for tree in trees]),
             [other.classifier for other in others],
             np.array([other.vote for other in others]),
-            self.outcome.n_classes,
+            1e-9 * np.bincount(trained.y, trained.weights, trained.n_classes) / len(trained.y),
         )
 
     def importances(self, members: list[Member]) -> np.ndarray:

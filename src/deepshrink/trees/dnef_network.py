@@ -65,12 +65,20 @@ class Member:
     outbox: Rows
 
 
+@dataclass(frozen=True)
+class Network:
+    layers: list[list[Member]]
+    outcome: Outcome  # its weights mark the rows that it could draw
+    unseen: np.ndarray  # those of them that no node drew
+
+
 class Node:
     """One boosting chain. Its random numbers are its own, so threads cannot reorder them."""
 
     def __init__(self, number: int, outcome: Outcome, strategy: Strategy, learn: Learn) -> None:
         self.number, self.outcome, self.strategy, self.learn = number, outcome, strategy, learn
         self.random = np.random.default_rng([outcome.seed, number])
+        self.drawn = np.zeros(len(outcome.y), dtype=bool)
         self.most_rows = int(strategy.size_limit * np.count_nonzero(outcome.weights))
 
     def advance(self, last_layer: list[Future[Member]]) -> Member:
@@ -91,6 +99,7 @@ class Node:
             [rows[self.random.integers(len(rows), size=len(rows))] for rows in classes if len(rows)]
         )
         drawn.sort()
+        self.drawn[drawn] = True
         self.rows = Rows(drawn, weights[drawn] / weights[drawn].sum())
 
     def receive(self, offers: dict[int, Rows]) -> list[int]:
@@ -105,12 +114,8 @@ class Node:
 
     def step(self, senders: list[int]) -> Member:
         """Fit one classifier, give it a vote, reweight the rows, and fill the outbox."""
-        y, strategy, numbers, weights = (
-            self.outcome.y,
-            self.strategy,
-            self.rows.numbers,
-            self.rows.weights,
-        )
+        y, strategy = self.outcome.y, self.strategy
+        numbers, weights = self.rows.numbers, self.rows.weights
         seed = int(self.random.integers(2**31 - 1))
         classifier, predicted = self.learn(self.number, np.bincount(numbers, weights, len(y)), seed)
         wrong = np.flatnonzero((predicted != y).take(numbers))
@@ -139,8 +144,8 @@ def train_networks(
     n_layers: int,
     n_nodes: int,
     n_jobs: int | None,
-) -> list[list[list[Member]]]:
-    """For each outcome, a network: its members by layer and node. Weights mark its rows.
+) -> list[Network]:
+    """A network for each outcome.
 
     No layer waits for the whole of the last, which would idle one of two threads on three nodes.
     Steps start in the order of their layers, so whatever one waits for has already started.
@@ -152,6 +157,12 @@ def train_networks(
         for _ in range(n_layers):
             for nodes, layers in zip(networks, steps, strict=True):
                 layers.append([pool.submit(node.advance, layers[-1]) for node in nodes])
-        return [[[step.result() for step in layer] for layer in layers[1:]] for layers in steps]
+        return [_finished(nodes, layers[1:]) for nodes, layers in zip(networks, steps, strict=True)]
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _finished(nodes: list[Node], steps: list[list[Future[Member]]]) -> Network:
+    layers, outcome = [[step.result() for step in layer] for layer in steps], nodes[0].outcome
+    drawn = np.any([node.drawn for node in nodes], axis=0)
+    return Network(layers, outcome, np.flatnonzero(outcome.weights * ~drawn))

@@ -15,6 +15,7 @@ from deepshrink.errors import InputError
 # A split on categories is a 32-bit set: 31 levels, and one bit for all else, missing included.
 OTHER_LEVEL = 31
 _MOST_LEVELS = 8 * OTHER_LEVEL
+MOST_FEATURES = 2**26
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,18 @@ class Encoding:
         totals = np.bincount(self.sources, gains, self.n_features)
         return totals / (totals.sum() or 1.0)
 
+    def check_loaded(self) -> None:
+        if type(self.n_features) is not int or not 0 <= self.n_features <= MOST_FEATURES:
+            raise ValueError("an encoding has an impossible number of features")
+        for position, levels in self.levels.items():
+            if position not in range(self.n_features) or levels.ndim != 1:
+                raise ValueError("an encoding has levels for a feature that does not exist")
+
     def __call__(self, frame: pd.DataFrame) -> np.ndarray:
+        if frame.shape[1] != self.n_features:
+            raise InputError(
+                f"The model takes {self.n_features:,} features; got {frame.shape[1]:,}."
+            )
         numeric, parts = self._numeric(), self._parts()
         encoded = np.empty((len(frame), len(numeric) + len(parts)), order="F")
         if len(numeric):
@@ -79,6 +91,8 @@ def encode(estimator: Any, X: Any, *, fitting: bool) -> Any:
     else:
         with config_context(assume_finite=_surely_finite(X) or None):
             X = check_numbers(estimator, X, fitting=fitting)
+    if fitting and X.shape[1] > MOST_FEATURES:
+        raise InputError(f"Trees take at most {MOST_FEATURES:,} features; got {X.shape[1]:,}.")
     if fitting:
         estimator.encoding_ = Encoding(estimator.n_features_in_, levels)
     return estimator.encoding_(pd.DataFrame(X)) if levels else X

@@ -45,7 +45,10 @@ __all__ = [
 ]  # fmt: skip
 
 MOST_ROWS = 2**26
+MANY_TRIED = 1000  # columns at a split; past it, the estimators' defaults taper
 _BATCH_BYTES = 2**24
+_FEWEST_TRIED = 64
+_FEWEST_DRAWS = 100  # so that a share of a few large groups is not just one or two
 
 
 @dataclass(frozen=True)
@@ -62,10 +65,16 @@ class TreeSettings:
     bootstrap : bool
         Grow each tree on rows, or whole groups, drawn with replacement.
     max_depth : int, optional
+        The most splits from the root to a leaf.
     min_samples_split : int
         A node of fewer distinct rows is a leaf.
     min_samples_leaf : int
         The least weight of a leaf, in rows of average weight. A row drawn twice counts twice.
+    tapered : bool
+        Try `max_features` at the root, and in a smaller node its share of them by rows, though
+        at least 64. Most nodes are small, and there a wide search mostly fits noise.
+    bag_share : float
+        The draws of a bootstrap, as a share of the rows or groups.
     """
 
     max_features: Any = "sqrt"
@@ -74,6 +83,8 @@ class TreeSettings:
     max_depth: int | None = None
     min_samples_split: int = 2
     min_samples_leaf: int = 1
+    tapered: bool = False
+    bag_share: float = 1.0
 
     def __post_init__(self) -> None:
         check_count("min_samples_split", self.min_samples_split)
@@ -207,17 +218,20 @@ def _prepare(
     weighted = bool(np.count_nonzero(weights == 1) < n_live)
     weights *= n_live / weights.sum()
     max_depth = int(min(settings.max_depth or n_rows, n_rows))
+    n_tried = settings.n_tried(n_columns)
+    n_draws = max(int(settings.bag_share * n_units), min(n_units, _FEWEST_DRAWS))
     task = Task(
         y,
         y.astype(np.uint32) if outcome.n_classes > 2 else y.astype(np.float32).view(np.uint32),
         weights,
         units,
         n_units,
+        n_draws if settings.bootstrap else 0,
         int(outcome.n_classes),
         weighted=weighted,
-        bootstrap=bool(settings.bootstrap),
         random_cuts=bool(settings.random_cuts),
-        n_tried=settings.n_tried(n_columns),
+        n_tried=n_tried,
+        fewest_tried=min(n_tried, _FEWEST_TRIED) if settings.tapered else n_tried,
         max_depth=max_depth,
         most_leaves=min(n_rows, 2 ** min(max_depth, 32)),
         min_split=int(min(settings.min_samples_split, n_rows + 1)),

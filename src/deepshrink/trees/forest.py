@@ -8,7 +8,6 @@ from joblib import effective_n_jobs
 from scipy import sparse
 
 from deepshrink.compiled import in_threads, index, inlined, kernel
-from deepshrink.preprocessing.scaling import as_dense
 from deepshrink.trees.ranks import single_precision
 
 # A leaf has no child (0), and holds its output in place of the cut.
@@ -62,9 +61,11 @@ class Forest:
         a row that is hidden from all gets NaN."""
         return self._outputs(X, n_jobs, tree_weights, skip, apart=False)[0]
 
-    def predict_trees(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
-        """Trees by rows by outputs."""
-        return self._outputs(X, n_jobs, None, None, apart=True)
+    def predict_trees(
+        self, X: Any, n_jobs: int | None = None, *, skip: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Trees by rows by outputs; NaN where `skip` hides a row from a tree."""
+        return self._outputs(X, n_jobs, None, skip, apart=True)
 
     def select(self, trees: np.ndarray) -> "Forest":
         """A forest of only these trees, which stores nothing of the others."""
@@ -151,17 +152,19 @@ class Forest:
     def _slot_values(self, X: Any, rows: slice) -> np.ndarray:
         """Slots by rows, padded to an odd number of cache lines so that slots do not collide."""
         columns, n_rows = self.columns.astype(np.int64), rows.stop - rows.start
-        if sparse.issparse(X) or X.dtype not in (np.float32, np.float64) or not X.flags.forc:
-            X = X[rows][:, columns]
-            X, columns = (
-                single_precision(as_dense(X)),
-                np.arange(len(columns)),
-            )
-            rows = slice(0, n_rows)
+        values = np.zeros((len(columns), (-(-n_rows // _LANES) | 1) * _LANES), dtype=np.float32)
+        if sparse.issparse(X):
+            block = X[rows][:, columns].tocsc()
+            block.sum_duplicates()
+            cells, stored = block.tocoo(), single_precision(block.data)
+            values[cells.col, cells.row] = np.where(np.isnan(stored), self.fills[cells.col], stored)
+            return values
+        if X.dtype not in (np.float32, np.float64) or not X.flags.forc:
+            X = single_precision(X[rows][:, columns])
+            rows, columns = slice(0, n_rows), np.arange(len(columns))
         row_step, column_step = (X.shape[1], 1) if X.flags.c_contiguous else (1, X.shape[0])
         cells = X.ravel("K")[rows.start * row_step :]
         cells.flags.writeable = False  # one compiled version serves read-only arrays too
-        values = np.empty((len(columns), (-(-n_rows // _LANES) | 1) * _LANES), dtype=np.float32)
         _gather(cells, columns * column_step, row_step, n_rows, self.fills, values)
         return values
 

@@ -21,6 +21,7 @@ from deepshrink.trees.workspace import (
 )
 
 _WEIGHT_BITS = 29  # real-valued weights are rounded to this many bits of their sum
+_MOST_CACHED_BINS = 2**17  # a larger table does not stay in the cache
 _LARGEST = np.finfo(np.float32).max
 
 
@@ -105,7 +106,8 @@ def _best_split(
         n_columns = 0
     perfect = ones * (weight - ones) * (1 - 1e-9) / (weight * weight)
     enough = np.float64(perfect if task.n_classes and width == 1 else np.inf).view(np.int64)
-    n_wanted = 1 if len(rows) == 2 else task.n_tried
+    n_wanted = max(task.fewest_tried, task.n_tried * len(rows) // signed(s.queue[0].size))
+    n_wanted = 1 if len(rows) == 2 else n_wanted
     while tried < n_columns and best < (enough if tried < n_wanted else 0):
         n_drawn, used = max(1, min(BATCH, n_wanted - tried)), signed(0)
         for number in range(n_drawn):
@@ -113,6 +115,8 @@ def _best_split(
             s.segments[number].column = picked = s.columns[drawn]
             s.columns[drawn], s.columns[index(tried)] = s.columns[index(tried)], picked
             tried += 1
+        if len(ranks.lows) > _MOST_CACHED_BINS:
+            _fetch_columns(ranks, task, s, n_drawn, rows)
         for number in range(n_drawn):
             used = lay_segments(ranks, task, s, node, rows, number, used, width, shift)
         score = best_place(s, used, width, shift, weight, least) if used else -1
@@ -135,6 +139,26 @@ def _best_split(
 
 
 @inlined
+def _fetch_columns(ranks: Ranks, task: Task, s: Scratch, n_drawn: int, rows: np.ndarray) -> None:
+    """Read a little of each column drawn, so that their waits for memory overlap."""
+    seen, n_rows = signed(0), len(s.node_of) - 1
+    for number in range(n_drawn):
+        layout = ranks.layout[s.segments[number].column]
+        if task.random_cuts:
+            seen += ranks.highs[layout.bounds_at] < ranks.lows[layout.bounds_at + layout.n_bins - 1]
+        if layout.list_length:
+            first, last = index(layout.list_at), index(layout.list_at + layout.list_length - 1)
+            seen += ranks.listed_rows[first] + ranks.listed_rows[last] + ranks.listed_codes[first]
+        elif 64 * len(rows) < 2 * n_rows:
+            for i in range(min(len(rows), 8)):
+                seen += ranks.codes[index(layout.codes_at + rows[i])]
+        else:
+            for line in range(min(n_rows + 63 >> 6, 8)):
+                seen += ranks.codes[index(layout.codes_at + 64 * line)]
+    s.words[0] = seen  # or the compiler would drop the reads
+
+
+@inlined
 def _is_pure(amount: int, shift: int) -> bool:
     return (amount >> shift == 0) | (amount >> shift == amount & (1 << shift) - 1)
 
@@ -152,8 +176,8 @@ def _fill_bag(task: Task, s: Scratch, in_bag: np.ndarray) -> tuple[int, float, f
     """Queue the root. Returns the bits of its weight, and the scales of weights and of gains."""
     draws = s.spare
     for unit in range(task.n_units + 1):
-        draws[unit] = unit < task.n_units and not task.bootstrap
-    for _ in range(task.n_units if task.bootstrap else 0):
+        draws[unit] = unit < task.n_units and not task.n_draws
+    for _ in range(task.n_draws):
         draws[index(draw(s.words, task.n_units))] += 1
     total = 0.0
     for row in range(len(in_bag) if task.weighted else 0):

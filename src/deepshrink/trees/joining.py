@@ -13,14 +13,18 @@ def join_forests(
 ) -> Forest:
     """A leaf's output depends on its own forest, so `rewrite_leaves` gives it a common meaning.
 
-    Whatever is not a node or a slot comes from the first forest.
+    They were grown on one table. Whatever is not a node or a slot comes from the first forest.
     """
-    slots = np.concatenate([np.c_[own.columns, own.fills, own.categorical] for own in forests])
-    slots, new_numbers = np.unique(slots, axis=0, return_inverse=True)
+    columns, fills, categorical = (
+        np.concatenate([getattr(own, field) for own in forests])
+        for field in ("columns", "fills", "categorical")
+    )
+    keys = 2 * columns.astype(np.int64) + (fills == np.inf)  # a column has two fills at most
+    _, slots, new_numbers = np.unique(keys, return_index=True, return_inverse=True)
     parts, first_slot = [], 0
     for forest in forests:
         nodes = forest.nodes.copy()
-        nodes[:, SLOT] = new_numbers.ravel()[first_slot + nodes[:, SLOT]]
+        nodes[:, SLOT] = new_numbers[first_slot + nodes[:, SLOT]]
         leaves = nodes[:, CHILD] == 0
         nodes[leaves, CUT] = rewrite_leaves(forest, nodes[leaves, CUT])
         parts.append(nodes)
@@ -29,7 +33,7 @@ def join_forests(
         forests[0],
         nodes=np.concatenate(parts),
         roots=np.cumsum(np.concatenate([[0], *(np.diff(own.roots) for own in forests)])),
-        columns=slots[:, 0].astype(forests[0].columns.dtype),
-        fills=slots[:, 1].astype(np.float32),
-        categorical=slots[:, 2].astype(bool),
+        columns=columns[slots],
+        fills=fills[slots],
+        categorical=categorical[slots],
     )

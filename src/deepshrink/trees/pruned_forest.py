@@ -1,90 +1,60 @@
 """A random forest whose trees are thinned by a penalty: PBRF, RARTEN and ECAPRAF."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from deepshrink.base import Classifier, Estimator, Outcome, Regressor
-from deepshrink.errors import InputError, check_count
+from deepshrink.errors import check_count
 from deepshrink.panels import Grid, Panel
-from deepshrink.preprocessing.scaling import Scaling, fit_scaling
+from deepshrink.trees.clusters import Clusters, find_clusters
 from deepshrink.trees.engine import (
+    MANY_TRIED,
     GrownForest,
     TreeSettings,
     encode,
     grow_forest,
     rank_columns,
-)  # fmt: skip
+)
 from deepshrink.trees.selection import Selection, Selector, held_out_loss
 
 _TREES_IN_A_BLOCK = 10
+_MOST_LEAVES = 10_000  # roughly, by default
 _MOST_CASES = 10_000  # pairs of a row and a class that the selection sees
 
 
-@dataclass(frozen=True)
-class Clusters:
-    """k-means centres in the space of the standardised numeric columns."""
-
-    scaling: Scaling
-    centres: np.ndarray
-
-    def nearest(self, X: Any) -> np.ndarray:
-        closeness = _standardised(self.scaling, X) @ self.centres.T
-        if sparse.issparse(X):
-            closeness -= self.centres @ (self.scaling.centres / self.scaling.scales)
-        return (2 * closeness - np.square(self.centres).sum(axis=1)).argmax(axis=1)
-
-
+@dataclass(repr=False, eq=False)
 class _PrunedForest(Estimator):
-    def __init__(
-        self,
-        n_estimators: int = 500,
-        *,
-        max_features: Any = 1 / 3,
-        shrinkage: str | None = "elasticnet",
-        l1_ratio: float = 0.05,
-        combine: str = "mean",
-        n_clusters: int = 1,
-        random_cuts: bool = False,
-        max_depth: int | None = None,
-        min_samples_leaf: int = 1,
-        cv: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.max_features = max_features
-        self.shrinkage = shrinkage
-        self.l1_ratio = l1_ratio
-        self.combine = combine
-        self.n_clusters = n_clusters
-        self.random_cuts = random_cuts
-        self.max_depth = max_depth
-        self.min_samples_leaf = min_samples_leaf
-        self.cv = cv
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    n_estimators: int = 500
+    _: KW_ONLY
+    max_features: Any = "auto"
+    shrinkage: str | None = "elasticnet"
+    l1_ratio: float = 0.05
+    combine: str = "mean"
+    n_clusters: int = 1
+    random_cuts: bool = False
+    max_depth: int | None = None
+    min_samples_leaf: int | None = None
+    cv: Any = None
+    n_jobs: int | None = None
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Grow the trees on resampled rows, or whole `groups`, and choose among them."""
         selector = Selector(self.shrinkage, self.l1_ratio, self.combine)
         check_count("n_estimators", self.n_estimators)
         check_count("n_clusters", self.n_clusters)
-        settings = TreeSettings(
-            self.max_features,
-            self.random_cuts,
-            max_depth=self.max_depth,
-            min_samples_leaf=self.min_samples_leaf,
-        )
         X = encode(self, X, fitting=True)
         outcome = self._check_outcome(X, y, groups, sample_weight)
+        settings = self._trees(int(np.count_nonzero(outcome.weights)), X.shape[1])
         if outcome.n_classes:
             self.class_factors_, outcome = _without_class_factors(outcome)
         table = rank_columns(X, self.encoding_.categorical, self.n_jobs)
-        self.clusters_ = self._find_clusters(X, outcome) if self.n_clusters > 1 else None
+        self.clusters_: Clusters | None = None
+        if self.n_clusters > 1:
+            self.clusters_ = find_clusters(X, self.encoding_.categorical, outcome, self.n_clusters)
 
         self.forests_, self.selections_, self.cluster_sizes_ = [], [], []
         gains, out_of_bag = np.zeros(X.shape[1]), np.empty(outcome.targets.shape)
@@ -105,6 +75,7 @@ class _PrunedForest(Estimator):
         return self
 
     def panels(self) -> list[Panel]:
+        """The size of each cluster's forest, and the path that chose the trees."""
         rows = [
             (size, forest.n_trees, round(len(forest.nodes) / forest.n_trees))
             for size, forest in zip(self.cluster_sizes_, self.forests_, strict=True)
@@ -116,24 +87,18 @@ class _PrunedForest(Estimator):
         largest = self.selections_[int(np.argmax(self.cluster_sizes_))]
         return [Grid("The forest", caption, table), *largest.charts("trees")]
 
-    def _find_clusters(self, X: Any, outcome: Outcome) -> Clusters:
-        from sklearn.cluster import KMeans  # slow to import, and seldom needed
-
-        scaling = fit_scaling(X, outcome.weights)
-        scaling = scaling.subset(~self.encoding_.categorical[scaling.columns])
-        live = np.flatnonzero(outcome.weights)
-        if not len(scaling.columns) or len(live) < self.n_clusters:
-            raise InputError(
-                f"{self.n_clusters} clusters need as many samples and a numeric feature that "
-                f"varies; there are {len(live)} and {len(scaling.columns)}. Use n_clusters=1."
-            )
-        means = KMeans(self.n_clusters, n_init=3, random_state=outcome.seed)
-        means.fit(_standardised(scaling, X[live]), sample_weight=outcome.weights[live])
-        centres = means.cluster_centers_.astype(np.float64)
-        if sparse.issparse(X):
-            centres -= scaling.centres / scaling.scales
-        occupied = np.unique(Clusters(scaling, centres).nearest(X[live]))
-        return Clusters(scaling, centres[occupied])
+    def _trees(self, n_rows: int, n_columns: int) -> TreeSettings:
+        max_features, tapered, least = self.max_features, False, self.min_samples_leaf
+        if isinstance(max_features, str) and max_features == "auto":
+            tapered = n_columns > 3 * MANY_TRIED
+            max_features = MANY_TRIED if tapered else 1 / 3
+        return TreeSettings(
+            max_features,
+            self.random_cuts,
+            max_depth=self.max_depth,
+            min_samples_leaf=max(1, n_rows // _MOST_LEAVES) if least is None else least,
+            tapered=tapered,
+        )
 
     def _members(self, X: Any) -> list[np.ndarray]:
         """For each cluster, which rows are in it."""
@@ -151,8 +116,9 @@ class _PrunedForest(Estimator):
         random = np.random.default_rng(outcome.seed)
         rows = np.sort(random.permutation(rows)[: _MOST_CASES // max(outcome.n_classes, 2)])
         X = grown.table.X if len(rows) == len(outcome.y) else grown.table.X[rows]
-        outputs = grown.forest.predict_trees(X, self.n_jobs)
-        np.copyto(outputs, out_of_bag[rows], where=grown.in_bag[:, rows, None])
+        drawn = grown.in_bag[:, rows]
+        outputs = grown.forest.predict_trees(X, self.n_jobs, skip=drawn)
+        np.copyto(outputs, out_of_bag[rows], where=drawn[:, :, None])
         splits = [
             (np.flatnonzero(np.isin(rows, train)), np.flatnonzero(np.isin(rows, test)))
             for train, test in outcome.splits(self.cv)
@@ -175,6 +141,7 @@ class _PrunedForest(Estimator):
         return outputs
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class PrunedForestClassifier(_PrunedForest, Classifier):
     """A random forest that keeps only the trees chosen by a penalised regression.
 
@@ -186,9 +153,11 @@ class PrunedForestClassifier(_PrunedForest, Classifier):
     ----------
     n_estimators : int
         Trees grown, in each cluster.
-    max_features : "sqrt", "log2", int, float or None
-        The features tried at a split: a rule, a count, a share, or all.
+    max_features : "sqrt", "log2", "auto", int, float or None
+        The features tried at a split: a rule, a count, a share, or all. "auto" is a third; past
+        3,000 features, it is 1,000 at the root and fewer in smaller nodes.
     shrinkage : {"elasticnet", "lasso", "group_lasso", "adaptive_lasso", None}
+        The penalty that chooses the trees, from their out-of-bag outputs. None keeps all.
     l1_ratio : float
         The lasso's part of the elastic net. A lower value keeps more trees.
     combine : {"mean", "weights"}
@@ -198,20 +167,24 @@ class PrunedForestClassifier(_PrunedForest, Classifier):
     random_cuts : bool
         Grow extra trees: one random cut of each feature tried.
     max_depth : int, optional
-    min_samples_leaf : int
+        The most splits from a tree's root to a leaf.
+    min_samples_leaf : int, optional
+        The fewest rows in a leaf. By default one for every 10,000 rows, and at least 1.
     class_weight : "balanced" or dict, optional
         Multiplies each class's probability.
     cv : int, splitter or list of splits, optional
         The folds that tune the penalty; 5 by default.
     n_jobs : int, optional
+        Threads, over the trees.
     random_state : int or None
+        The seed. The model does not depend on `n_jobs`.
 
     Attributes
     ----------
     n_trees_ : int
         Trees kept.
     oob_loss_ : float
-        The out-of-bag Brier score, or mean squared error, before pruning.
+        The out-of-bag Brier score before pruning.
     feature_importances_ : ndarray
         Each feature's share of the fall in impurity, over the trees kept.
 
@@ -223,31 +196,11 @@ class PrunedForestClassifier(_PrunedForest, Classifier):
     ([True, False, False], True)
     """
 
-    def __init__(
-        self,
-        n_estimators: int = 500,
-        *,
-        max_features: Any = "sqrt",
-        shrinkage: str | None = "elasticnet",
-        l1_ratio: float = 0.05,
-        combine: str = "mean",
-        n_clusters: int = 1,
-        random_cuts: bool = False,
-        max_depth: int | None = None,
-        min_samples_leaf: int = 1,
-        class_weight: Any = None,
-        cv: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        super().__init__(
-            n_estimators, max_features=max_features, shrinkage=shrinkage, l1_ratio=l1_ratio,
-            combine=combine, n_clusters=n_clusters, random_cuts=random_cuts, max_depth=max_depth,
-            min_samples_leaf=min_samples_leaf, cv=cv, n_jobs=n_jobs, random_state=random_state,
-        )  # fmt: skip
-        self.class_weight = class_weight
+    max_features: Any = "sqrt"
+    class_weight: Any = None
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Each row's share of the vote for each of `classes_`."""
         shares = self._outputs(X)
         if np.ptp(self.class_factors_) == 0:
             return shares
@@ -256,9 +209,48 @@ class PrunedForestClassifier(_PrunedForest, Classifier):
 
 
 class PrunedForestRegressor(_PrunedForest, Regressor):
-    """The pruned forest for a number, with the arguments of `PrunedForestClassifier`.
+    """A random forest for a number, which keeps only the trees chosen by a penalised regression.
 
-    A third of the features are tried at a split.
+    PBRF is `shrinkage="lasso", combine="weights"`; RARTEN is `shrinkage="elasticnet"`; ECAPRAF
+    adds `n_clusters=2`; and `shrinkage=None` is a plain random forest. Text and category columns
+    of a DataFrame, missing values and sparse matrices are taken as they are.
+
+    Parameters
+    ----------
+    n_estimators : int
+        Trees grown, in each cluster.
+    max_features : "sqrt", "log2", "auto", int, float or None
+        The features tried at a split: a rule, a count, a share, or all. "auto" is a third; past
+        3,000 features, it is 1,000 at the root and fewer in smaller nodes.
+    shrinkage : {"elasticnet", "lasso", "group_lasso", "adaptive_lasso", None}
+        The penalty that chooses the trees, from their out-of-bag outputs. None keeps all.
+    l1_ratio : float
+        The lasso's part of the elastic net. A lower value keeps more trees.
+    combine : {"mean", "weights"}
+        Average the trees that are kept equally, or by their fitted coefficients.
+    n_clusters : int
+        Above 1, k-means divides the samples, and each cluster gets its own forest.
+    random_cuts : bool
+        Grow extra trees: one random cut of each feature tried.
+    max_depth : int, optional
+        The most splits from a tree's root to a leaf.
+    min_samples_leaf : int, optional
+        The fewest rows in a leaf. By default one for every 10,000 rows, and at least 1.
+    cv : int, splitter or list of splits, optional
+        The folds that tune the penalty; 5 by default.
+    n_jobs : int, optional
+        Threads, over the trees.
+    random_state : int or None
+        The seed. The model does not depend on `n_jobs`.
+
+    Attributes
+    ----------
+    n_trees_ : int
+        Trees kept.
+    oob_loss_ : float
+        The out-of-bag mean squared error before pruning.
+    feature_importances_ : ndarray
+        Each feature's share of the fall in impurity, over the trees kept.
 
     Examples
     --------
@@ -268,6 +260,7 @@ class PrunedForestRegressor(_PrunedForest, Regressor):
     """
 
     def predict(self, X: Any) -> np.ndarray:
+        """The predicted number for each row."""
         return self._outputs(X)[:, 0]
 
 
@@ -281,13 +274,3 @@ def _without_class_factors(outcome: Outcome) -> tuple[np.ndarray, Outcome]:
         own = outcome.weights[(outcome.y == label) & (outcome.weights > 0)]
         factors[label] = own[0] + (own - own[0]).mean()  # exact where they are all equal
     return factors, replace(outcome, weights=outcome.weights / factors[outcome.y])
-
-
-def _standardised(scaling: Scaling, X: Any) -> Any:
-    """A sparse matrix is scaled but not centred, so that it stays sparse."""
-    if not sparse.issparse(X):
-        return scaling(X)
-    chosen = sparse.csr_array(X[:, scaling.columns], dtype=np.float64)
-    chosen.data = np.where(np.isnan(chosen.data), scaling.centres[chosen.indices], chosen.data)
-    chosen.data /= scaling.scales[chosen.indices]
-    return chosen

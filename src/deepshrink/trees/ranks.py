@@ -11,6 +11,7 @@ from deepshrink.compiled import in_threads, index, inlined, kernel, signed
 from deepshrink.trees.encoding import OTHER_LEVEL
 
 MOST_BINS = 255
+_MANY_COLUMNS, _FEWER_BINS = 20_000, 63  # or the bins' bounds would outweigh the table
 PLAIN, GAPPED, CATEGORICAL = range(3)  # the kinds of column; a gapped one has missing values
 
 _LAYOUT = np.dtype(
@@ -62,15 +63,17 @@ def rank_columns(
     """Rank an array or sparse matrix. `categorical` flags the columns that hold levels 0 to 31."""
     n_rows, n_columns = X.shape
     flags = np.zeros(n_columns, dtype=bool) if categorical is None else np.array(categorical, bool)
+    most_bins = MOST_BINS if n_columns <= _MANY_COLUMNS else _FEWER_BINS
     if sparse.issparse(X):
-        return RankedTable(X.tocsr(), _rank_sparse(X, flags))
+        return RankedTable(X.tocsr(), _rank_sparse(X, flags, most_bins))
 
     def rank_block(start: int) -> Ranks:
-        values = single_precision(X[:, start : start + width].T)
+        # Copying before transposing reads a wide table in runs.
+        values = np.ascontiguousarray(single_precision(X[:, start : start + width], "K").T)
         keys = _sort_keys(values.ravel().view(np.uint32), np.tile(rows, len(values)))
         keys.reshape(values.shape).sort()
         starts = np.arange(len(values) + 1) * n_rows
-        return _rank_sorted(keys, starts, n_rows, flags[start : start + width])
+        return _rank_sorted(keys, starts, n_rows, flags[start : start + width], most_bins)
 
     width, rows = max(1, _BLOCK_CELLS // n_rows), np.arange(n_rows, dtype=np.uint32)
     blocks = in_threads(rank_block, range(0, n_columns, width), n_jobs)
@@ -85,13 +88,13 @@ def beside(X: Any, extra: np.ndarray) -> Any:
         return np.concatenate([X, extra], axis=1, dtype=np.float32)
 
 
-def single_precision(values: np.ndarray) -> np.ndarray:
-    """A row-major float32 copy. Values too large for it become infinite, which keeps order."""
+def single_precision(values: np.ndarray, order: Any = "C") -> np.ndarray:
+    """A float32 copy. Values too large for it become infinite, which keeps order."""
     with np.errstate(over="ignore"):
-        return np.array(values, dtype=np.float32, order="C")
+        return np.array(values, dtype=np.float32, order=order)
 
 
-def _rank_sparse(X: Any, categorical: np.ndarray) -> Ranks:
+def _rank_sparse(X: Any, categorical: np.ndarray, most_bins: int) -> Ranks:
     """One stored zero, in a row past the last, stands for all the zeros of its column."""
     n_rows = X.shape[0]
     X = X.tocsc(copy=True)
@@ -105,19 +108,19 @@ def _rank_sparse(X: Any, categorical: np.ndarray) -> Ranks:
     keys = _sort_keys(values.view(np.uint32), rows)
     for start, end in pairwise(starts.tolist()):
         keys[start:end].sort()
-    return _rank_sorted(keys, starts, n_rows, categorical)
+    return _rank_sorted(keys, starts, n_rows, categorical, most_bins)
 
 
 def _rank_sorted(
-    keys: np.ndarray, starts: np.ndarray, n_rows: int, categorical: np.ndarray
+    keys: np.ndarray, starts: np.ndarray, n_rows: int, categorical: np.ndarray, most_bins: int
 ) -> Ranks:
     lengths = np.diff(starts)
     coded = lengths * _CELLS_FOR_A_STORED_VALUE >= n_rows
     layout = np.zeros(len(lengths), dtype=_LAYOUT)
     layout["codes_at"] = np.where(coded, (np.cumsum(coded) - 1) * n_rows, -1)
     layout["kind"] = np.where(categorical, CATEGORICAL, PLAIN)
-    most_bins = np.where(categorical, OTHER_LEVEL + 1, np.minimum(lengths, MOST_BINS + 1))
-    lows = np.empty(most_bins.sum(), dtype=np.float32)
+    room = np.where(categorical, OTHER_LEVEL + 1, np.minimum(lengths, most_bins + 1))
+    lows = np.empty(room.sum(), dtype=np.float32)
     ranks = Ranks(
         layout,
         np.empty(coded.sum() * n_rows, dtype=np.uint8),
@@ -125,9 +128,10 @@ def _rank_sorted(
         np.empty(len(keys), dtype=np.uint8),
         np.empty(len(lengths), dtype=np.float32),
         lows,
-        lows if n_rows <= MOST_BINS else np.empty_like(lows),
+        lows if n_rows <= most_bins else np.empty_like(lows),
     )
-    n_listed, n_bins = _number_bins(keys, starts, n_rows, ranks, np.empty(n_rows + 1, np.uint8))
+    code_of = np.empty(n_rows + 1, np.uint8)
+    n_listed, n_bins = _number_bins(keys, starts, n_rows, most_bins, ranks, code_of)
     if n_bins < 0:
         raise ValueError(f"A categorical column must hold level numbers from 0 to {OTHER_LEVEL}.")
     return ranks._replace(
@@ -183,7 +187,12 @@ def _value(key: int) -> np.float32:
 
 @kernel(_nrt=False)
 def _number_bins(
-    keys: np.ndarray, starts: np.ndarray, n_rows: int, ranks: Ranks, code_of: np.ndarray
+    keys: np.ndarray,
+    starts: np.ndarray,
+    n_rows: int,
+    most_bins: int,
+    ranks: Ranks,
+    code_of: np.ndarray,
 ) -> tuple[int, int]:
     """Fill `ranks` from sorted keys. Returns how many listed cells and bins it used."""
     n_listed = n_bounds = 0
@@ -206,7 +215,7 @@ def _number_bins(
         ranks.fills[column] = _value(median) if n_known == len(entries) else -np.inf
 
         # Too many values are shared out evenly; the commonest keeps a bin to itself.
-        step = n_distinct if n_distinct <= MOST_BINS else MOST_BINS - 3
+        step = n_distinct if n_distinct <= most_bins else most_bins - 3
         code, previous, filled, zero_code = -1, -1, 0, -1
         low, categorical = np.float32(0), layout.kind == CATEGORICAL
         for i in range(n_known):

@@ -11,14 +11,8 @@ from deepshrink.errors import InputError
 from deepshrink.preprocessing.scaling import as_dense
 from deepshrink.splits import Split
 from deepshrink.trees.engine import Forest, rank_columns
-from deepshrink.trees.stacking import (
-    COMPLETELY_RANDOM,
-    RANDOM,
-    Member,
-    as_features,
-    grow_members,
-    reliance,
-)
+from deepshrink.trees.recipes import COMPLETELY_RANDOM, RANDOM
+from deepshrink.trees.stacking import Member, as_features, grow_members, reliance
 
 MOST_PIECES = 500_000
 MOST_CELLS = 100_000_000

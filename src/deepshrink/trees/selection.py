@@ -12,7 +12,7 @@ from deepshrink.base import Outcome
 from deepshrink.errors import InputError, check_choice
 from deepshrink.panels import Chart
 from deepshrink.solvers.group_path import group_lasso_path, group_strengths
-from deepshrink.solvers.linear_path import LinearFit, LinearProblem, elastic_net_path
+from deepshrink.solvers.linear_path import LinearFit, LinearProblem, condensed, elastic_net_path
 from deepshrink.splits import Split
 
 SHRINKAGES = (None, "lasso", "elasticnet", "group_lasso", "adaptive_lasso")
@@ -115,9 +115,10 @@ class Selector:
             tested += test.sum()
             train, test = np.repeat([train, test], n_cases // n_rows, axis=1)
             path = self._path(replace(problem, weights=train), blocks, strengths)
-            for step, fit in enumerate(path):
-                combined = self._combination(fit, outcome, n_members).scores(problem.X)
-                losses[step] += test @ (combined - problem.targets)[:, 0] ** 2
+            fits = [self._combination(fit, outcome, n_members) for fit in path]
+            coef, cases = np.hstack([fit.dense_coef(n_members) for fit in fits]), test > 0
+            combined = (problem.X @ coef)[cases] + np.hstack([fit.intercepts for fit in fits])
+            losses += test[cases] @ (combined - problem.targets[cases]) ** 2
         return losses / tested
 
     def _penalised(self, problem: LinearProblem) -> LinearProblem:
@@ -135,7 +136,7 @@ class Selector:
     def _path(
         self, problem: LinearProblem, blocks: np.ndarray, strengths: np.ndarray
     ) -> Iterator[LinearFit]:
-        small, means = _condensed(problem)
+        small, means = condensed(problem)
         if self.shrinkage == "group_lasso":
             fits = group_lasso_path(small, blocks, strengths, tol=1e-4)
         else:
@@ -171,30 +172,13 @@ def adaptive_factors(problem: LinearProblem, ridge: float) -> np.ndarray:
     return 1 / np.maximum(np.abs(np.linalg.solve(gram, weighted @ problem.targets[:, 0])), 1e-12)
 
 
-def _condensed(problem: LinearProblem) -> tuple[LinearProblem, np.ndarray]:
-    """The same least squares with no intercept and at most a row for each column, and the means
-    taken out of the columns and the target. Coordinate descent passes over the rows many times."""
-    rows = np.flatnonzero(problem.weights)
-    table, shares = np.hstack([problem.X[rows], problem.targets[rows]]), problem.shares[rows]
-    means = problem.intercept * (shares @ table)
-    table -= means
-    table *= np.sqrt(shares)[:, None]
-    if len(table) > table.shape[1]:
-        gram = table.T @ table
-        table = np.linalg.cholesky(gram + 1e-12 * (1 + gram.trace()) * np.eye(len(gram))).T
-    table = np.asfortranarray(table * np.sqrt(len(table)))
-    ones = np.ones(len(table))
-    return replace(
-        problem, X=table[:, :-1], targets=table[:, -1:], weights=ones, intercept=False
-    ), means
-
-
 def _stack(outputs: np.ndarray, outcome: Outcome) -> tuple[LinearProblem, np.ndarray]:
     """One case for each row and class, less the outcome's mean: a penalised Brier score."""
     own = slice(1 if outcome.n_classes == 2 else 0, None)
     targets = outcome.targets[:, own]
     centre = np.average(targets, axis=0, weights=outcome.weights)
-    X = (outputs[:, :, own] - centre).reshape(len(outputs), -1).T / outcome.scale
+    X = (outputs[:, :, own] - centre).reshape(len(outputs), -1).T
+    X /= outcome.scale
     problem = LinearProblem(
         X,
         (targets - centre).reshape(-1, 1) / outcome.scale,

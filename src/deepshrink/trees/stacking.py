@@ -10,9 +10,6 @@ from deepshrink.solvers.links import output_targets
 from deepshrink.splits import Split
 from deepshrink.trees.engine import Forest, RankedTable, TreeSettings, grow_forest
 
-RANDOM = TreeSettings()
-COMPLETELY_RANDOM = TreeSettings(max_features=1, random_cuts=True)
-
 
 @dataclass(frozen=True)
 class Member:

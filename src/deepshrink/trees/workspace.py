@@ -29,11 +29,12 @@ class Task(NamedTuple):
     weights: np.ndarray
     units: np.ndarray  # what the bootstrap draws; rows of no weight have the unit n_units
     n_units: int
+    n_draws: int  # of units, for a bag; 0 takes each once
     n_classes: int
     weighted: bool
-    bootstrap: bool
     random_cuts: bool
-    n_tried: int
+    n_tried: int  # at the root; a node tries its share of these, by its rows
+    fewest_tried: int
     max_depth: int
     most_leaves: int
     min_split: int
