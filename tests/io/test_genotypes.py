@@ -1,22 +1,16 @@
 """Genotype files: which allele is counted, what is missing, and phenotypes beside them."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from deepshrink import InputError, read_table
 
-VCF = """##fileformat=VCFv4.2
-#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT L1 L2 L3
-1 10 rs1 G A . PASS . GT:DP 0/0:9 0|1:4 1/1:7
-1 20 . C T,G . PASS . GT 1/2 ./. 2/2
-Y 30 rs3 A C . PASS . GT 1 0 .
-""".replace(" ", "\t")
-FIXED = "strand assembly# center protLSID assayLSID panelLSID QCcode"
-HAPMAP = f"""rs# alleles chrom pos {FIXED} L1 L2 L3
-rs1 G/A 1 10 + NA NA NA NA NA NA GG AG AA
-rs2 C/T 1 20 + NA NA NA NA NA NA Y N C
-rs3 A 2 30 + NA NA NA NA NA NA AA NN AA
-""".replace(" ", "\t")
+VCF, HAPMAP = (
+    (Path(__file__).parent / "files" / f"made_calls.{suffix}").read_text()
+    for suffix in ("vcf", "hmp.txt")
+)
 RAW = """FID IID PAT MAT SEX PHENOTYPE rs1_A rs2_T rs3_0
 L1 L1 0 0 0 -9.0 0 1 0
 L2 L2 0 0 0 0 1 NA 0
@@ -35,8 +29,9 @@ def test_vcf_counts_the_first_alternative(saved):
     assert table.annotations["position"].tolist() == [10, 20, 30]
 
 
-def test_hapmap_counts_the_second_allele_in_either_spelling(saved):
-    table = read_table(saved(HAPMAP))
+@pytest.mark.parametrize("text", [HAPMAP, "Lines of 2024\n\n" + HAPMAP.replace("AG", "a/g")])
+def test_hapmap_counts_the_second_allele_in_any_spelling(saved, text):
+    table = read_table(saved(text))
     assert_counts(table, rs1_A=[0, 1, 2], rs2_T=[1, np.nan, 0], rs3_A=[2, np.nan, 2])
 
 

@@ -42,7 +42,7 @@ def test_each_metadata_file_is_joined(shared, saved):
         column = table.column(expected["outcome"])
         assert len(column) == expected.get("n_matched", expected["n_samples"]), path
         for key, lacking in (("only_in_table", "metadata"), ("only_in_metadata", "table")):
-            said = f"Left out {expected.get(key)} that the {lacking} lacks"
+            said = f"Left out {expected.get(key)} of the samples, which the {lacking} lacks"
             assert any(said in note for note in table.notes) == bool(expected.get(key)), path
         if "outcome_counts" in expected:
             assert column.value_counts().to_dict() == expected["outcome_counts"], path

@@ -104,6 +104,7 @@ def test_options_settle_what_is_ambiguous(saved):
     [
         (",A1,A2,A3\nTP53,1,2,3\nEGFR,4,5,7\n", ["A1", "A2", "A3"]),
         (",TP53,EGFR\nA1,1,2\nA2,4,5\nA3,1,1\n", ["A1", "A2", "A3"]),
+        ("taxa,snp1,snp2\nL1,0,2\nL2,1,1\n", ["L1", "L2"]),
         ("id,ant,bee\nOTU_1,1,2\nOTU_2,4,5\n", ["ant", "bee"]),
         (",ant,bee\ncat,0.25,0.5\ndog,0.75,0.5\n", ["ant", "bee"]),
         (",ant,bee\ndiet,fat,lean\ncat,1,2\ndog,3,5\n", ["ant", "bee"]),

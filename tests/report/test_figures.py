@@ -7,7 +7,7 @@ import pytest
 
 from deepshrink import InputError
 from deepshrink.report import figures
-from deepshrink.report.figures.plotting import known_as
+from deepshrink.report.figures.plotting import known_as, plain
 
 FOR_CLASSES = ["roc", "precision_recall", "calibration", "confusion"]
 FOR_NUMBERS = ["predicted", "residuals"]
@@ -85,3 +85,9 @@ def test_values_outside_their_interval_are_marked(studies):
 )
 def test_a_code_goes_by_its_taxon_or_gene(name, annotation, shown):
     assert known_as(name, annotation) == shown
+
+
+def test_numbers_are_cut_to_seven_digits_as_python_would_cut_them():
+    values = np.random.default_rng(0).normal(size=2000) * 10.0 ** np.arange(-10, 15).repeat(80)
+    assert plain(values) == [float(f"{value:.7g}") for value in values]
+    assert plain([np.array([0, np.nan, -np.inf]), 1 / 3]) == [[0, None, None], 0.3333333]

@@ -29,7 +29,7 @@ def annotate(draft: Draft, found: Grid | Draft) -> None:
         if (
             place != key
             and not is_score
-            and (texts := np.append(found.column(place), "")[rows]).any()
+            and (texts := np.array([*found.names(place), ""], object)[rows]).any()
         ):
             draft.annotations[name] = texts
     draft.notes.append(f"Found annotations for {(rows >= 0).sum():,} of {len(rows):,} features.")

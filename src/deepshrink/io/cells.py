@@ -32,7 +32,7 @@ _UNMEASURED = re.compile(
 # Most cells are one of these two, which are quick to tell.
 _CODE = re.compile(r"[A-Za-z_]+\d[\w.-]*")
 _CODES = re.compile(rf"(?:{_CODE.pattern}\t)*+")
-_DECIMAL = re.compile(r"-?\d{1,20}\.(\d\d?|\d{4,})")
+_DECIMAL = re.compile(r"-?(?:([1-9]\d{0,2}\.\d{3})|\d{1,20}(\.\d+)?)")
 _SIGNED = re.compile(r"([+-]?)([\d.,' ]*\d[.,]?)(e[+-]?\d+)?(-?) ?%?")
 _SPELLINGS = [
     (re.compile(pattern), kind)
@@ -74,7 +74,9 @@ def texts_of(values: Any) -> np.ndarray:
         raise InputError(f"Expected one value for each sample; got the shape {np.shape(cells)}.")
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "Uiu":
         return np.array(list(map(str, cells.tolist())), dtype=object)
-    return np.array([text_of(cell) for cell in cells], dtype=object)
+    if isinstance(cells, np.ndarray | pd.Series) and cells.dtype.kind == "O":
+        cells = np.asarray(cells, dtype=object).tolist()
+    return np.array([cell if type(cell) is str else text_of(cell) for cell in cells], dtype=object)
 
 
 def parse(cell: Any) -> tuple[float, int]:
@@ -83,8 +85,8 @@ def parse(cell: Any) -> tuple[float, int]:
         return (math.nan, UNMEASURED) if math.isinf(cell) else (cell, PLAIN)
     if _CODE.fullmatch(cell):
         return math.nan, WORD
-    if _DECIMAL.fullmatch(cell):
-        return float(cell), POINT
+    if decimal := _DECIMAL.fullmatch(cell):
+        return float(cell), POINT_OR_GROUP if decimal[1] else POINT if decimal[2] else PLAIN
     text = unicodedata.normalize("NFKC", tidy(cell)).lower()
     number = text.translate(_LOOKALIKES)
     if number.startswith("(") and number.endswith(")"):

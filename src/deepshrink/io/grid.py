@@ -112,9 +112,7 @@ def find_grid(rows: Rows, request: Request) -> Grid:
         notes.append(f"Skipped what stands above the header: {rows.quoted(filled[:start])}.")
     remarks = _remarks(rows, body, len(header), request)
     # QIIME's row of types is part of its format, and needs no mention.
-    if told := [
-        row for row in sorted(remarks) if not "".join(rows.texts(row, 1)).startswith("#q2:")
-    ]:
+    if told := sorted(row for row in remarks if not text_of(rows.cells(row)[0]).startswith("#q2:")):
         notes.append(f"Skipped the comments and footnotes {rows.quoted(told)}.")
     body = [row for row in body if row not in remarks]
     if not body:
@@ -233,9 +231,8 @@ def _is_pedigree(first: list[str], separator: str) -> bool:
     if separator not in (" ", "\t") or len(first) < 3 or not re.search(r"\d", first[1]):
         return False
     # A column may be named after a year or a day, but hardly after a decimal or a code.
-    return all(re.fullmatch(r"-?\d*\.\d+(e.\d+)?|-\d+|[012]|NA", cell) for cell in first[2:]) and (
-        first[0] == first[1] or not first[1].isdecimal()
-    )
+    are_values = (re.fullmatch(r"-?\d*\.\d+(e.\d+)?|-\d+|[012]|NA", cell) for cell in first[2:])
+    return all(are_values) and (first[0] == first[1] or not first[1].isdecimal())
 
 
 def _is_data(header: list[str]) -> bool:

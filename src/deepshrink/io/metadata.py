@@ -8,6 +8,7 @@ from deepshrink.errors import InputError, listing
 from deepshrink.io import cells, layout, names
 from deepshrink.io.grid import Grid
 from deepshrink.io.matching import count_matches, match
+from deepshrink.io.measurements import text_column
 from deepshrink.io.orientation import Outline
 from deepshrink.io.source import Request
 from deepshrink.io.table import Draft
@@ -50,12 +51,9 @@ def metadata_of(found: Grid | Draft, request: Request) -> Metadata:
     used = [place for place in range(len(header)) if place not in outline.empty]
     numeric = [place for place in used if place not in outline.worded and place not in likely]
     mark = found.decimal or cells.shown_mark(found.kinds[:, numeric])
-    columns = {header[place]: layout.text_column(found, place, mark) for place in used}
-    if "iid" in outline.keys.values() and (found.numbers == -9).any():
-        for place in used:
-            columns[header[place]] = np.where(
-                found.numbers[:, place] == -9, "", columns[header[place]]
-            )
+    columns = {header[place]: text_column(found, place, mark) for place in used}
+    if "iid" in outline.keys.values() and (absent := found.numbers == -9).any():
+        columns = {header[p]: np.where(absent[:, p], "", columns[header[p]]) for p in used}
         found.notes.append("Counted -9 as missing, as PLINK does.")
     return Metadata(
         columns,
@@ -72,15 +70,8 @@ def metadata_of(found: Grid | Draft, request: Request) -> Metadata:
 def join(draft: Draft, metadata: Metadata, request: Request) -> Draft:
     """The samples that are in both files, in the table's order."""
     counts = {name: count_matches(draft.samples or [], ids) for name, ids in metadata.ids.items()}
-    if not metadata.has_ids:  # a few matches in a column of small numbers are chance
-        counts = {
-            name: n
-            for name, n in counts.items()
-            if n > len(metadata.ids[name]) / 2
-            or (
-                not "".join(metadata.ids[name]).isdecimal() and n > len(set(metadata.ids[name])) / 2
-            )
-        }
+    if not metadata.has_ids:
+        counts = {name: n for name, n in counts.items() if n > _by_chance(metadata.ids[name])}
     column = max(counts, key=counts.__getitem__) if any(counts.values()) else None
     if draft.samples is not None and column is not None:
         draft, rows = _by_id(draft, draft.samples, metadata, column)
@@ -93,6 +84,11 @@ def join(draft: Draft, metadata: Metadata, request: Request) -> Draft:
                 draft.notes.append(f"Both files have {name!r}; the metadata's is used.")
             draft.metadata[name] = texts[rows]
     return draft
+
+
+def _by_chance(ids: tuple[str, ...]) -> float:
+    """How many matches prove nothing. Small numbers that repeat will all match numbered samples."""
+    return len(ids if "".join(ids).isdecimal() else set(ids)) / 2
 
 
 def _by_id(

@@ -150,7 +150,9 @@ def _by_look(outline: Outline, across: list[str], down: list[str]) -> tuple[str,
     grid, place = outline.grid, outline.name_column()
     corner = outline.key(place)
     is_measured = (grid.numbers[:, place] % 1 > 0).mean() > 0.5 and not corner.endswith("id")
-    is_feature_corner = names.FEATURE_ID.fullmatch(corner) and not is_measured
+    # Breeders call their lines taxa.
+    are_lines = corner == "taxa" and names.sample_likeness(across) < -0.5
+    is_feature_corner = names.FEATURE_ID.fullmatch(corner) and not (is_measured or are_lines)
     ids = outline.id_candidates()
     titled = outline.named(names.SAMPLE_ID, names.SUBJECT_ID)
     if is_feature_corner and not titled and (ids or place == outline.leading[0]):

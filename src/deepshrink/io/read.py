@@ -133,10 +133,9 @@ def read_table(
             draft.notes += [f"Metadata: {note}" for note in described.notes]
             draft = join(draft, described, request)
     if annotations is not None:
+        plainly = Request(encoding=encoding, describes="features")
         with _reading(Path(annotations)):
-            annotate(
-                draft, _read(Path(annotations), Request(encoding=encoding, describes="features"))
-            )
+            annotate(draft, _read(Path(annotations), plainly))
     with _reading(Path(path)):
         return _finish(draft, request).table()
 
@@ -222,9 +221,7 @@ def _finish(draft: Draft, request: Request) -> Draft:
         if place is None and feature is None:
             if name in request.others and names.find(name, list(draft.annotations)) is not None:
                 continue  # a column that was excluded from a table with the samples in columns
-            advice = (
-                "" if request.metadata_ids else "If another file has it, give that as --metadata."
-            )
+            advice = "If another file has it, give that as --metadata." * (not request.metadata_ids)
             raise names.unknown_column(name, [*known, *draft.features], advice)
         wanted.add(known[place] if place is not None else draft.features[feature or 0])
         if feature is not None:
@@ -250,16 +247,15 @@ def _finish(draft: Draft, request: Request) -> Draft:
 
 
 def _present(texts: np.ndarray) -> np.ndarray:
-    return np.array([text if text.strip() else None for text in texts], dtype=object)
+    return np.array([text if text.strip() else None for text in texts.tolist()], dtype=object)
 
 
 def _typed(texts: np.ndarray) -> np.ndarray:
     """A column as numbers where that loses nothing, and else as text."""
     if cells.parse(texts[0] if len(texts) else "")[1] == cells.WORD:
         return _present(texts)
-    if _WHOLE_NUMBERS.fullmatch(",".join(texts.tolist()) + ",") and "," not in "".join(
-        texts.tolist()
-    ):
+    listed = ",".join(texts.tolist()) + ","
+    if listed.count(",") == len(texts) and _WHOLE_NUMBERS.fullmatch(listed):
         return texts.astype(np.int64)  # such as the positions of a million markers
     numbers, kinds = cells.parse_all(texts)
     known = ~np.isnan(numbers)

@@ -126,7 +126,8 @@ class Draft:
     def table(self) -> Table:
         ids = self.samples or [str(row + 1) for row in range(self.values.shape[0])]
         index = pd.Index(ids, name="sample")
-        features = _frame(self.values).set_axis(self.features, axis=1)
+        features = _frame(self.values)
+        features.columns = self.features
         if labels := {name: cells for name, cells in self.labels.items() if name in features}:
             parts = [features.drop(columns=list(labels)), pd.DataFrame(labels)]
             features = pd.concat(parts, axis=1)[self.features]

@@ -12,7 +12,7 @@ from plotly.offline import get_plotlyjs
 from deepshrink.io.csv_output import csv_text
 from deepshrink.panels import Grid, Listing, Panel
 from deepshrink.report import figures, tables, words
-from deepshrink.report.figures.plotting import Figure, NoSuchFigure, plain, thinned
+from deepshrink.report.figures.plotting import Figure, NoSuchFigure, plain, rounded, thinned
 from deepshrink.report.methods import methods_paragraph, references
 from deepshrink.report.tables import Table
 from deepshrink.study.result import Result
@@ -175,5 +175,5 @@ def _rounded(table: pd.DataFrame) -> pd.DataFrame:
     table = table.copy()
     for position, dtype in enumerate(table.dtypes):
         if dtype.kind == "f":
-            table.isetitem(position, pd.array(plain(table.iloc[:, position]), dtype=float))
+            table.isetitem(position, rounded(table.iloc[:, position]))
     return table

@@ -7,7 +7,7 @@ import os
 import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from itertools import compress, pairwise
+from itertools import chain, compress, pairwise
 
 import numpy as np
 import pandas as pd
@@ -135,12 +135,16 @@ class Lines(Rows):
         def fill(first: int) -> range:
             """Fill a block, and return its rows if they need a closer look."""
             block, after = slice(first, first + step), width - run.stop
-            cuts = [self._cut(self.records[row], run.start, after) for row in body[block]]
-            numbers = self._stream([core for _, core in cuts], len(run), grid.decimal)
-            if numbers is None:
+            lines = [self.records[row] for row in body[block]]
+            if after or '"' in "".join(lines):
+                cuts = [self._cut(line, run.start, after) for line in lines]
+            else:  # the usual case, and a call for each line would be most of a tall table's time
+                cuts = [line.split(self.separator, run.start) for line in lines]
+            numbers = self._stream(list(map(list.pop, cuts)), len(run), grid.decimal)
+            if numbers is None or set(map(len, cuts)) != {len(outer)}:
                 return range(len(body))[block]
             grid.numbers[block, run.start : run.stop] = numbers
-            margins[block] = [found for found, _ in cuts]
+            margins[block].reshape(-1)[:] = list(chain.from_iterable(cuts))
             return range(0)
 
         with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
@@ -154,20 +158,20 @@ class Lines(Rows):
         grid.column = lambda place: kept[place] if place in kept else split_again(place)
         return rest
 
-    def _cut(self, line: str, before: int, after: int) -> tuple[list[str], str]:
-        """So many cells from each end of a line, and the text between them."""
+    def _cut(self, line: str, before: int, after: int) -> list[str]:
+        """So many cells from each end of a line, and last the text between them."""
         if '"' not in line:
             *left, core = line.split(self.separator, before)
             core, *right = core.rsplit(self.separator, after)
-            return left + right, core
+            return [*left, *right, core]
         field = '(?: *"(?:[^"]|"")*+" *|[^{0}"]*+){0}'.format(re.escape(self.separator))
         start = re.match(f"(?:{field}){{{before}}}", line)
         end = re.match(f"(?:{field}){{{after}}}", line[::-1] if after else "")
         if not start or not end:
-            return [], ""
+            return [""]
         stop = len(line) - end.end()
         found = self._split(line[: start.end()] + "0" + line[stop:])
-        return found[:before] + found[before + 1 :], line[start.end() : stop]
+        return [*found[:before], *found[before + 1 :], line[start.end() : stop]]
 
     def _numeric_run(self, grid: Grid) -> range | None:
         """The longest run of columns without words, going by a few rows. Sets the decimal mark."""

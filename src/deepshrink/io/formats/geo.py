@@ -7,7 +7,7 @@ import numpy as np
 from deepshrink.errors import InputError
 from deepshrink.io.formats.delimited import Lines
 from deepshrink.io.grid import parse_grid
-from deepshrink.io.layout import measured
+from deepshrink.io.measurements import measured
 from deepshrink.io.source import Request, Source
 from deepshrink.io.table import Draft
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from itertools import dropwhile
 
 import numpy as np
 
@@ -11,18 +12,20 @@ from deepshrink.io.formats.delimited import Lines
 from deepshrink.io.source import Request, Source
 from deepshrink.io.table import Draft
 
-_HEADER = re.compile(rb'rs[#.]?"?([\t,; ])"?alleles"?\1"?chrom', re.IGNORECASE)
+_HEADER = re.compile(rb'(?im)^"?rs[#.]?[ "]*([\t,; ])[ "]*alleles[ "]*\1[ "]*chrom')
 _FIXED = 11  # columns before the samples
 _IUPAC = {"R": "AG", "Y": "CT", "S": "CG", "W": "AT", "K": "GT", "M": "AC", "0": "+-"}
 
 
 def recognises(source: Source) -> bool:
-    return bool(_HEADER.match(source.start))
+    return bool(_HEADER.search(source.start))
 
 
 def read(source: Source, request: Request) -> Draft:
     rows = Lines(source.take_lines(), _HEADER.findall(source.start)[0].decode())
-    first, *body = rows.filled()
+    first, *body = dropwhile(
+        lambda row: not _HEADER.match(rows.records[row][:99].encode()), rows.filled()
+    )
     samples = rows.texts(first)[_FIXED:]
     if not samples or not body:
         raise InputError("It holds no genotypes. Give a HapMap file with samples and markers.")
@@ -41,9 +44,10 @@ def read(source: Source, request: Request) -> Draft:
         return found
 
     def count(place: int, call: str) -> float:
+        call = call.upper()
         bases = _IUPAC.get(call, call * 2) if len(call) == 1 else call.replace("/", "")
-        is_called = len(bases) == 2 and set(bases) <= set(listed[place]) - {"N"}
-        return bases.count(pairs[place][1]) if is_called else math.nan
+        is_called = len(bases) == 2 and set(bases) <= set(listed[place].upper()) - {"N"}
+        return bases.count(pairs[place][1].upper()) if is_called else math.nan
 
     others = np.array([one for one, _ in pairs], dtype=object)
     draft = Draft(

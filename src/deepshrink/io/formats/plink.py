@@ -1,7 +1,6 @@
 """PLINK genotypes: additive text (.raw), or binary (.bed, beside its .bim and .fam)."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from deepshrink.io import alleles, limits
 from deepshrink.io.cells import parse_all, texts_of
 from deepshrink.io.formats.delimited import Lines
 from deepshrink.io.grid import parse_grid
-from deepshrink.io.layout import measured
+from deepshrink.io.measurements import measured
 from deepshrink.io.source import Request, Source, require
 from deepshrink.io.table import Draft
 
@@ -21,7 +20,9 @@ _NO_CALL = -127  # as bed-reader marks it
 
 
 def recognises(source: Source) -> bool:
-    is_companion = source.path.suffix in (".bim", ".fam") and _part(source, ".bed").is_file()
+    is_companion = (
+        source.path.suffix in (".bim", ".fam") and source.path.with_suffix(".bed").is_file()
+    )
     return is_companion or source.data.startswith(_BED) or bool(_RAW.match(source.start))
 
 
@@ -54,15 +55,11 @@ def _read_raw(source: Source, request: Request) -> Draft:
     )
 
 
-def _part(source: Source, suffix: str) -> Path:
-    return source.path.with_suffix(suffix)
-
-
 def _read_bed(source: Source) -> Draft:
     for suffix in (".bim", ".fam"):
-        if not (companion := _part(source, suffix)).is_file():
+        if not (companion := source.path.with_suffix(suffix)).is_file():
             raise InputError(f"A .bed file needs {companion.name} beside it. Put it there.")
-    path = source.path if source.data.startswith(_BED) else _part(source, ".bed")
+    path = source.path if source.data.startswith(_BED) else source.path.with_suffix(".bed")
     source.data = b""
     with require("bed_reader", "plink").open_bed(path, num_threads=1) as bed:
         limits.check_shape(bed.shape, item_bytes=1)

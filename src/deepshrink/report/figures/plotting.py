@@ -85,18 +85,23 @@ def plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, np.ndarray | pd.Series) and value.ndim == 1 and value.dtype == float:
-        return list(map(_rounded, value.tolist()))
+        return [number if isfinite(number) else None for number in rounded(value).tolist()]
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     if isinstance(value, float):
-        return _rounded(value)
+        return float(rounded(value)) if isfinite(value) else None
     return None if value is pd.NA else value
 
 
-def _rounded(value: float) -> float | None:
-    return float(f"{value:.7g}") if isfinite(value) else None
+def rounded(values: Any) -> np.ndarray:
+    """To seven significant digits. Whole powers of ten are exact, so the results print short."""
+    values = np.asarray(values, dtype=float)
+    with np.errstate(all="ignore"):
+        places = np.nan_to_num(6 - np.floor(np.log10(np.abs(values)))).clip(-300, 300)
+        up, down = 10 ** places.clip(min=0), 10 ** (-places).clip(min=0)
+        return np.asarray(np.round(values * up / down) / up * down)
 
 
 def as_text(value: Any) -> str:

@@ -1,5 +1,6 @@
 """Scatter plots of the samples that mark wrong predictions: GMDH2's `cplot2d` and `cplot3d`."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -89,7 +90,7 @@ def _axis_names(known: list[str], asked: list[str | None]) -> list[str]:
 def _markers(study: Result, shown: pd.DataFrame, in_3d: bool) -> list[Spec]:
     """Traces without coordinates. `customdata` holds their rows, for the page to swap axes by."""
     observed, wrong = shown["observed"].to_numpy(), is_wrong(shown)
-    write = draw.as_text if study.class_counts else "{:.4g}".format
+    write = cache(draw.as_text) if study.class_counts else "{:.4g}".format
     text = np.array(
         [
             f"{draw.as_text(sample)}<br>observed {write(truth)}<br>predicted {write(guess)}"
