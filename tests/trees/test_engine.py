@@ -277,3 +277,13 @@ def test_a_forged_encoding_is_refused_on_loading(forged, tmp_path):
     deepshrink.save(forged, tmp_path / "model")
     with pytest.raises(deepshrink.InputError, match="an encoding has"):
         deepshrink.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize("as_given", [np.int8, np.asfortranarray, lambda X: X.repeat(2, 1)[:, ::2]])
+def test_any_type_and_layout_of_array_gives_the_same_outputs(as_given):
+    X = np.random.default_rng(0).integers(3, size=(150, 6)).astype(float)
+    outcome = Outcome(X[:, 0] * X[:, 1], 0, np.ones(150), None, 0)
+    one, other = (
+        grow_forest(rank_columns(x), outcome, TreeSettings(), 9) for x in (X, as_given(X))
+    )
+    np.testing.assert_array_equal(one.out_of_bag(), other.out_of_bag())

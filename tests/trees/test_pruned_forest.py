@@ -123,3 +123,10 @@ def test_the_default_leaf_grows_with_the_rows():
         for least in (None, 3)
     )
     np.testing.assert_array_equal(default.forests_[0].nodes, three.forests_[0].nodes)
+
+
+def test_the_panels_count_each_clusters_trees_and_show_the_path():
+    model = PrunedForestRegressor(30, n_clusters=2).fit(*make_friedman1(100, random_state=0))
+    forests, path = model.panels()
+    assert forests.data[["Samples", "Trees kept"]].sum().tolist() == [100, model.n_trees_]
+    assert path.data["Trees kept"].between(1, 30).all()
