@@ -1,6 +1,6 @@
 """A study on one core, on two, and on a local Dask cluster; its memory; and `predict`'s start.
 
-    python benchmarks/cluster.py [speed] [short] [memory] [estimate] [predict]
+    python benchmarks/cluster.py [short] [memory] [estimate] [predict] [speed]
 
 `speed` needs the extra `dask`, and `memory` and `estimate` need Linux. All tables are simulated.
 """
@@ -54,7 +54,7 @@ def speed(folder):
     from distributed import LocalCluster
 
     write_table(folder, 300, 5000)
-    repeats = ["--repeats", "10"]
+    repeats = ["--repeats", "17"]
     run(*fit(folder, "compiled", "--folds", "2", "--repeats", "1"))
     one, two = (seconds(run, *fit(folder, n, *repeats, "--jobs", n), runs=1) for n in "12")
     with LocalCluster(
@@ -167,7 +167,8 @@ def predict(folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, short, memory, estimate, predict)}
+    # Dask leaves threads behind, with which a study cannot fork, so it comes last.
+    parts = {part.__name__: part for part in (short, memory, estimate, predict, speed)}
     for name in sys.argv[1:] or parts:
         with TemporaryDirectory() as folder:
             parts[name](Path(folder))

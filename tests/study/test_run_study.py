@@ -141,7 +141,8 @@ def test_commas_part_models_but_not_their_arguments(models, names):
         ({"models": {"mine": ElasticNetRegressor()}}, "cannot predict classes"),
         ({"split": "forward"}, "--time"),
         ({"split": "kfold", "time": range(80)}, "the future"),
-        ({"n_lags": 2}, "numeric"),
+        ({"n_lags": 2}, "needs --time"),
+        ({"n_lags": 2, "time": range(80), "task": "classification"}, "numeric"),
         ({"zeros": "czm", "kind": "other"}, "--zeros"),
         ({"covariates": ["agee"]}, "no covariate"),
         ({"groups": [1, 2]}, "80 rows and groups has 2"),
@@ -180,9 +181,11 @@ def test_with_time_no_model_sees_the_present_or_the_future():
 def test_lags_learn_momentum_and_do_not_beat_the_last_value_on_a_random_walk():
     steps = np.random.default_rng(0).normal(size=400)
 
-    def study_of(series):
+    def study_of(series, **options):
         X = pd.DataFrame({"today": series})  # the outcome itself, which a row must not see
-        return run_study(X, series, time=range(len(series)), n_lags=3, models=["linear"]), X
+        return run_study(
+            X, series, time=range(len(series)), n_lags=3, models=["linear"], **options
+        ), X
 
     walk, _ = study_of(steps.cumsum())
     assert walk.scores["last-value"]["rmse"].mean == pytest.approx(1, abs=0.1)
@@ -191,6 +194,10 @@ def test_lags_learn_momentum_and_do_not_beat_the_last_value_on_a_random_walk():
     series = np.convolve(steps, 0.8 ** np.arange(30))[:400].cumsum()
     momentum, X = study_of(series)
     assert momentum.scores["linear"]["skill"].low > 0.3
+    panel, _ = study_of(series, top_features=4)
+    assert panel.scores["linear"]["skill"].low > 0.3
+    steps_ahead = panel.model.predictions(X, series)["predicted"][:-1]
+    assert np.std(steps_ahead - series[3:]) < 0.8 * np.diff(series).std()
     whole, early = (
         momentum.model.predictions(X, series),
         momentum.model.predictions(X[:-1], series[:-1]),

@@ -96,9 +96,10 @@ def gather(
     y, groups, time = (
         aligned(X, values, name) for values, name in ((y, "y"), (groups, "groups"), (time, "time"))
     )
-    target = read_outcome(
-        y, settings.task or ("regression" if settings.n_lags else None), settings.positive
-    )
+    if settings.n_lags and time is None:
+        raise InputError("--lags needs --time: a column of times, or row for the file's order.")
+    task = settings.task or ("regression" if settings.n_lags else None)
+    target = read_outcome(y, task, settings.positive)
     outcome = np.full(len(columns), 0 if target.classes else np.nan)
     outcome[target.known] = target.y
     grouped: Any
@@ -218,8 +219,8 @@ def _in_time_order(cohort: Cohort) -> Cohort:
 def _lagged(cohort: Cohort, grouped: Any, n_lags: int) -> Cohort:
     if cohort.covariates is not None:
         raise InputError("With --lags every column is a past value. Drop --covariates.")
-    if cohort.times is None or cohort.classes:
-        raise InputError("--lags needs --time and a numeric outcome.")
+    if cohort.classes:
+        raise InputError("--lags needs a numeric outcome.")
     cohort = _in_time_order(cohort.keeping(np.broadcast_to(grouped, len(cohort.y)), "a group"))
     if pd.DataFrame({"group": cohort.groups, "time": cohort.times}).duplicated().any():
         raise InputError(

@@ -46,11 +46,12 @@ class Precedent:
                 "predictions cannot be trusted. Give the table untransformed."
             )
         elif (far := self._far(values)).any():
-            names = watched.names[~watched.is_text]
-            worst = np.argsort(-far.sum(axis=0) * self.weights, kind="stable")
+            counts = far.sum(axis=0)
+            worst = np.argsort(-counts * self.weights, kind="stable")[: np.count_nonzero(counts)]
+            names = watched.names[~watched.is_text][worst]
             notes.append(
-                f"Far outside the training values, in {listing(names[worst][far.any(0)[worst]], 4)}"
-                f": {listing(ids[far.any(axis=1)])}. Check the units; these predictions may be off."
+                f"Far outside the training values, in {listing(names, 4)}: "
+                f"{listing(ids[far.any(axis=1)])}. Check the units; these predictions may be off."
             )
         if (seen := self.seen(columns)).any():
             notes.append(seen_note(seen))

@@ -4,9 +4,11 @@ It imports little, so that a new process takes its plan without keeping the send
 that a worker with other libraries can say so before it opens anything.
 """
 
+import ctypes
 import logging
 import os
 import pickle
+import platform
 import shutil
 import signal
 import threading
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
 
 _WATCH_SECONDS = 0.2
 _LOCAL = ""  # the key of a local worker's one study
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's numbers for these settings
+_SMALLEST_MAPPED, _LARGEST_REUSED = 128 * 2**10, 32 * 2**20  # the ends of its own range
 
 _plans: dict[str, "Plan"] = {}
 _fetching = threading.Lock()
@@ -52,18 +56,29 @@ def run_on_cluster(study: str, expected: dict[str, str], name: str) -> Any:
             plan = get_client().get_dataset(study)
             plan.check_devices()
             _plans[study] = plan
+            _reuse_memory(True)
         plan = _plans[study]
     return run_task(plan, name)
 
 
 def forget(study: str) -> None:
     _plans.pop(study, None)
+    _reuse_memory(bool(_plans))
 
 
 def run_task(plan: "Plan", name: str) -> Any:
     """With one BLAS thread. Lifting that limit afterwards would lift it for the other threads."""
     threadpool_limits(1)
     return plan.tasks[name](plan)
+
+
+def _reuse_memory(reusing: bool) -> None:
+    """Dask has glibc hand back freed memory at once. Fetching it again slows a fit by a third."""
+    given = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
+    if given.isdigit() and platform.libc_ver()[0] == "glibc":
+        configure = ctypes.CDLL(None).mallopt
+        configure(_TRIM_THRESHOLD, 2 * _LARGEST_REUSED if reusing else int(given))
+        configure(_MMAP_THRESHOLD, _LARGEST_REUSED if reusing else _SMALLEST_MAPPED)
 
 
 def _refuse_other_environment(expected: dict[str, str]) -> None:
