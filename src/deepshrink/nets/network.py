@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from deepshrink.devices import Array, device_of, fetch, namespace, send
+from deepshrink.devices import Array, device_of, fetch, is_tensor, namespace, send
 
 ACTIVATIONS = ("relu", "tanh")
 
@@ -68,10 +68,9 @@ class Stack:
         self.biases[-1] = slope * self.biases[-1] + np.reshape(offsets, (-1, 1))
 
     def activate(self, sums: Array) -> Array:
-        xp = namespace(sums)
-        if self.activation == "relu":
-            return xp.clip(sums, 0, None, out=sums)
-        return xp.tanh(sums, out=sums)
+        if self.activation == "tanh":
+            return namespace(sums).tanh(sums, out=sums)
+        return sums.relu_() if is_tensor(sums) else np.maximum(sums, 0, out=sums)  # clip is slow
 
 
 def initial_stack(

@@ -115,7 +115,7 @@ class Trainer:
         if self.screens and self.n_updates:
             self._screen(strengths[0] * self.penalty.subgradient(TYPICAL_WEIGHT))
         by_input = np.full(len(self.columns), strengths[0], dtype=np.float32)
-        by_layer = np.pad(strengths[1:], (0, len(strengths)))  # biases are free
+        by_layer = np.append(strengths[1:], np.zeros(len(strengths)))  # biases are free
         by_weight = by_layer.astype(np.float32).repeat(self._lengths)
         by_input, by_weight = self._send(by_input), self._send(by_weight)
         # Many inputs move a sum together, so each takes smaller steps.

@@ -30,7 +30,6 @@ _REACHES = (4, 8, 16, 32, 64)
 # Multiplications in an epoch, past which a search tries no more neurons, or no more components.
 _GROWTH_BUDGET = 4e9
 _REACH_BUDGET = 1e10
-_SATURATED = 0.9  # components a row
 _LEAST_GAIN = 1.0  # in log evidence, for each output
 
 
@@ -142,11 +141,13 @@ def _try_architectures(rows: Rows, linear: Fit, recipe: Recipe) -> list[Fit]:
         reaches = [reach for reach in _REACHES if 3 * reach <= 2 * rows.n_inputs]
         fits = (train(size, reach) for reach in reaches)
         trials = _while_improving(fits, patience=2, bar=bar)
-    # With too few rows to learn all weights, reading everything will not beat a few components.
+    # With too few rows to learn all weights, reading everything seldom beats a few components.
     wide = 2 * rows.n_inputs > len(rows)
-    saturated = rows.n_inputs > _SATURATED * len(rows) and len(trials) > 1
-    settled = saturated or (wide and any(fit.merit > bar for fit in trials))
-    if not trials or (not settled and _epoch_cost(size, rows.n_inputs, rows) <= _REACH_BUDGET):
+    if wide:
+        worth_it = all(fit.merit <= bar for fit in trials) and _can_grow(size, rows.n_inputs, rows)
+    else:
+        worth_it = _epoch_cost(size, rows.n_inputs, rows) <= _REACH_BUDGET
+    if worth_it or not trials:
         trials.append(train(size, rows.n_inputs))
     if recipe.n_neurons:
         return trials
