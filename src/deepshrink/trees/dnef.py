@@ -15,7 +15,7 @@ from deepshrink.panels import Chart, Diagram, Panel
 from deepshrink.solvers.calibration import Calibration, fit_calibration
 from deepshrink.splits import Split, tested_rows
 from deepshrink.trees.dnef_members import Learners, member_input, take_rows
-from deepshrink.trees.dnef_network import Network, Strategy, train_networks
+from deepshrink.trees.dnef_network import Strategy, TrainedNetwork, train_networks
 from deepshrink.trees.engine import MANY_TRIED, TreeSettings, encode
 
 # Calibration has few parameters, so it needs only this many held-out rows, in all or of each class.
@@ -116,7 +116,7 @@ class DNEFClassifier(Classifier):
         learners = Learners(self, member_input(self, X, encoded), encoded, outcome, self._trees())
         splits = outcome.splits(self.cv) if self.calibrate else []
 
-        def train(outcomes: list[Outcome]) -> list[Network]:
+        def train(outcomes: list[Outcome]) -> list[TrainedNetwork]:
             shape = self.n_layers, self.n_nodes
             return train_networks(outcomes, learners, strategy, *shape, self.n_jobs)
 
@@ -229,7 +229,7 @@ class DNEFClassifier(Classifier):
 
 
 def _count_votes(
-    learners: Learners, network: Network, rows: np.ndarray
+    learners: Learners, network: TrainedNetwork, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows' final shares of the vote, and the weight of the wrong ones after each layer."""
     y, weights = learners.outcome.y[rows], learners.outcome.weights[rows]

@@ -66,7 +66,7 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Network:
+class TrainedNetwork:
     layers: list[list[Member]]
     outcome: Outcome  # its weights mark the rows that it could draw
     unseen: np.ndarray  # those of them that no node drew
@@ -144,7 +144,7 @@ def train_networks(
     n_layers: int,
     n_nodes: int,
     n_jobs: int | None,
-) -> list[Network]:
+) -> list[TrainedNetwork]:
     """A network for each outcome.
 
     No layer waits for the whole of the last, which would idle one of two threads on three nodes.
@@ -162,7 +162,7 @@ def train_networks(
         pool.shutdown(cancel_futures=True)
 
 
-def _finished(nodes: list[Node], steps: list[list[Future[Member]]]) -> Network:
+def _finished(nodes: list[Node], steps: list[list[Future[Member]]]) -> TrainedNetwork:
     layers, outcome = [[step.result() for step in layer] for layer in steps], nodes[0].outcome
     drawn = np.any([node.drawn for node in nodes], axis=0)
-    return Network(layers, outcome, np.flatnonzero(outcome.weights * ~drawn))
+    return TrainedNetwork(layers, outcome, np.flatnonzero(outcome.weights * ~drawn))
