@@ -26,6 +26,7 @@ SHRINKAGES = {
     "deep forest": None, "lasso": "lasso", "elastic net": "elasticnet",
     "group lasso": "group_lasso", "adaptive lasso": "adaptive_lasso",
 }  # fmt: skip
+PRUNED_FORESTS = ("PBRF", "RARTEN", "ECAPRAF")
 L1_RATIO = 0.5
 TEST_SIZE = 0.2
 SLOPES = np.array([-5.5, 7.3, 9, 10.3, -7, 1.5, 0.9])
@@ -75,7 +76,7 @@ def rivals(case: Case, seed: int, quick: bool, cv) -> dict[str, Answer]:
     }
     fits = {name: fitted(model, case, seed) for name, model in models.items()}
     return {
-        name: (fit.predict(case.X_test), getattr(fit, "n_trees_", np.nan))
+        name: (fit.predict(case.X_test), fit.n_trees_ if name in PRUNED_FORESTS else np.nan)
         for name, fit in fits.items()
     }
 
@@ -187,9 +188,7 @@ def show(scores: pd.DataFrame, table: str, test_size: float, factor: int = 1) ->
         return claim(text, 100 * (worse - better) / worse.mean(), test_size, theirs, digits=1)
 
     names = scores.query("scan_trees == @FULL[0] and forests == @FULL[1]")["model"].unique()
-    others = [
-        name for name in names if name in {*SHRINKAGES, "PBRF", "RARTEN", "ECAPRAF", LAST_CLOSE}
-    ]
+    others = [name for name in names if name in {*SHRINKAGES, *PRUNED_FORESTS, LAST_CLOSE}]
     others.remove("elastic net")
     judged = [beats(f"elastic net beats {n}", (*FULL, "elastic net"), (*FULL, n)) for n in others]
     text = []
