@@ -66,6 +66,16 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.parametrize("model", [m for m in MODELS if not is_classifier(m)], ids=str)
+def test_forward_folds_do_not_carry_an_old_drift_into_the_future(model):
+    random = np.random.default_rng(0)
+    series = np.minimum(np.arange(300), 200) / 10 + random.normal(size=300) / 2  # it levels off
+    windows = np.lib.stride_tricks.sliding_window_view(series, 4)
+    X, y, past, future = windows[:, :3], windows[:, 3], slice(-60), slice(-60, None)
+    model = clone(model).set_params(cv=deepshrink.Splitter("forward")).fit(X[past], y[past])
+    assert np.mean((model.predict(X[future]) - y[future]) ** 2) < 2 * np.mean(np.diff(y) ** 2)
+
+
 @pytest.fixture(scope="module", params=MODELS, ids=lambda model: type(model).__name__)
 def fitted(request):
     random = np.random.default_rng(0)

@@ -44,9 +44,6 @@ class _DeepForest(Estimator):
         for name in ("max_layers", "window_stride", "n_scan_trees"):
             check_count(name, getattr(self, name))
         check_choice("recipe", self.recipe, RECIPES)
-        recipe = RECIPES[self.recipe]
-        combine = recipe.combine if self.combine is None else self.combine
-        selector = Selector(self.shrinkage, self.l1_ratio, combine, recipe.most_kept)
         X = encode(self, X, fitting=True)
         outcome = self._check_outcome(X, y, groups, sample_weight)
         categorical, n_columns = self.encoding_.categorical, X.shape[1]
@@ -60,6 +57,12 @@ class _DeepForest(Estimator):
         )
         splits = outcome.splits(self.cv)
         periods = [] if self.cv is None else periods_of(splits, outcome)
+        recipe = RECIPES[self.recipe]
+        if periods and not outcome.n_classes:
+            # Forests of the past lag behind a drift. A correction for that would skew the last.
+            recipe = replace(recipe, combine="mean", corrected=False)
+        combine = recipe.combine if self.combine is None else self.combine
+        selector = Selector(self.shrinkage, self.l1_ratio, combine, recipe.most_kept)
 
         table, scans = rank_columns(X, categorical, self.n_jobs), []
         for number, windows in enumerate(plans):
@@ -169,7 +172,8 @@ class DeepForestRegressor(_DeepForest, Regressor):
         Trees in each of the four forests of a window size.
     cv : int, splitter or list of splits, optional
         The folds that tune the penalty; 5 by default. If they run forward in time, they also
-        give the held-out outputs, which are otherwise out-of-bag.
+        give the held-out outputs, which are otherwise out-of-bag; "varied" then averages its
+        forests equally, and has no residual layer.
     n_jobs : int, optional
         Threads, over the forests of a layer.
     random_state : int or None
