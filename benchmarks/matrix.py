@@ -225,7 +225,9 @@ def write_files(data, stem):
     ids, features = [f"S{i}" for i in range(n)], [f"F{j}" for j in range(p)]
     pd.DataFrame({"sample": ids, "y": data.label}).to_csv(path("meta"), index=False)
     with h5py.File(path("biom"), "w") as file:
-        biom.Table(data.counts.T, features, ids).to_hdf5(file, "matrix", compress=False)
+        biom.Table(sparse.csr_matrix(data.counts.T), features, ids).to_hdf5(
+            file, "matrix", compress=False
+        )
     with zipfile.ZipFile(path("qza"), "w") as archive:
         archive.writestr("0/metadata.yaml", "type: FeatureTable[Frequency]")
         archive.write(path("biom"), "0/data/feature-table.biom")

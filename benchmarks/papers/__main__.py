@@ -35,7 +35,7 @@ def with_block(page: str, name: str, text: str) -> str:
     block = re.compile(f"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
     if not block.search(page):
         raise SystemExit(f"{PAGE} has no place for {name}.")
-    return block.sub(lambda _: f"\n{text}\n\n", page)
+    return block.sub(lambda _: f"\n{text}\n\n", page, count=1)
 
 
 def main() -> None:

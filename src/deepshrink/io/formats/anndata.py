@@ -20,8 +20,8 @@ def read(source: Source, request: Request) -> Draft:
     with hdf5.open_checked(source.data, "anndata", ("X", "obs", "var")) as file:
         if not all(part in file for part in ("X", "obs", "var")):
             raise InputError(
-                f"It is HDF5 with {listing(file)}, and neither BIOM nor AnnData with a matrix X. "
-                "Save the values as X of an .h5ad file, or as CSV."
+                f"It is HDF5 with {listing(file) or 'nothing in it'}, and neither BIOM nor AnnData "
+                "with a matrix X. Save the values as X of an .h5ad file, or as CSV."
             )
         (samples, metadata), (features, annotations) = _frame(file["obs"]), _frame(file["var"])
         notes = ["Read the matrix X of an AnnData file, which stores the samples in rows."]
