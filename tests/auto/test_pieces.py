@@ -56,6 +56,17 @@ def test_intervals_are_the_order_statistics_of_cv_plus():
     np.testing.assert_allclose(tripled.intervals(by_fold, 0.9), np.c_[low, high])
 
 
+def test_a_set_holds_the_classes_that_enough_misses_reach():
+    random = np.random.default_rng(0)
+    sizes, folds = random.random(39) ** 4, np.arange(39) % 3
+    by_fold = random.dirichlet([1, 1, 1], size=(3, 50))
+    expected = np.sort(by_fold[folds] + sizes[:, None, None], axis=0)[36 - 1] >= 1
+    misses = Misses(sizes, folds, np.ones(39))
+    np.testing.assert_array_equal(misses.sets(by_fold, 0.9), expected)
+    assert 0.2 < expected.mean() < 0.8
+    assert misses.sets(by_fold, 0.99).all()
+
+
 def test_boosting_matches_scikit_learns_on_the_training_rows():
     X = RANDOM.integers(0, 50, (200, 4)).astype(float)
     y = np.sin(X[:, 0] / 8) + X[:, 1] * X[:, 2] / 1000
