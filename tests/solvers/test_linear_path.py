@@ -5,9 +5,14 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.optimize import nnls
-from sklearn.linear_model import ElasticNet, LogisticRegression
+from sklearn.linear_model import ElasticNet, LogisticRegression, lars_path
 
-from deepshrink.solvers.linear_path import LinearProblem, elastic_net_path, elastic_net_paths
+from deepshrink.solvers.linear_path import (
+    LinearProblem,
+    elastic_net_path,
+    elastic_net_paths,
+    entry_orders,
+)
 from deepshrink.solvers.links import probabilities
 
 DESIGN = pd.read_csv(Path(__file__).parents[1] / "reference/penalized/design.csv")
@@ -64,3 +69,12 @@ def test_folds_in_step_match_scikit_learn_on_each_folds_rows(n_columns, layout):
     for fit, fold in zip(fits, folds, strict=True):
         peer = ElasticNet(0.1, tol=1e-12).fit(table[fold > 0], y[fold > 0])
         np.testing.assert_allclose(fit.scores(table)[:, 0], peer.predict(table), atol=1e-6)
+
+
+def test_each_folds_columns_enter_as_in_least_angle_regression():
+    y, folds = DESIGN["y"].to_numpy(), [np.arange(len(X)) % 3 != k for k in range(3)]
+    problem, shares = LinearProblem(X, y[:, None], ONES), np.geomspace(0.999, 0.01, 400)
+    orders = entry_orders(problem, [fold * 1.0 for fold in folds], 5, shares, tol=1e-14)
+    for order, fold in zip(orders, folds, strict=True):
+        centred = X[fold] - X[fold].mean(axis=0)
+        assert order.tolist() == lars_path(centred, y[fold] - y[fold].mean())[1][:5]

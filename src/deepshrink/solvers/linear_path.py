@@ -74,8 +74,10 @@ class LinearProblem:
     def strengths(self, count: int = 30, span: float = 1e-2) -> np.ndarray:
         """Log-spaced, from the least strength that zeroes everything down to `span` of it."""
         pull = self.pull(self.null_intercepts()[None, :])
-        largest = pull.max(initial=0) / max(self.l1_ratio, 1e-3)
-        return max(largest, 1e-12) * np.geomspace(1, span, count)
+        return self.zeroing_strength(pull) * np.geomspace(1, span, count)
+
+    def zeroing_strength(self, pull: np.ndarray) -> float:
+        return max(pull.max(initial=0) / max(self.l1_ratio, 1e-3), 1e-12)
 
 
 @dataclass(frozen=True)
@@ -111,16 +113,25 @@ def elastic_net_paths(
     tol: float = 1e-5,
 ) -> Iterator[list[LinearFit]]:
     """A path for each fold's row weights, in step, so that one pass over X serves them all."""
-    walks = [_Walk(replace(problem, weights=weights), tol) for weights in folds]
-    _update_pulls(walks)
+    walks = _start(problem, folds, tol)
     for strength in strengths:
-        unsettled = walks
-        while unsettled:
-            for walk in unsettled:
-                walk.solve(strength)
-            _update_pulls(unsettled)
-            unsettled = [walk for walk in unsettled if len(walk.newcomers(strength))]
-        yield [walk.settle() for walk in walks]
+        yield _advance(dict.fromkeys(walks, strength))
+
+
+def entry_orders(
+    problem: LinearProblem, folds: Iterable[np.ndarray], count: int, shares: np.ndarray, tol: float
+) -> list[np.ndarray]:
+    """For each fold's row weights, the first `count` columns to enter its path, the larger first
+    among those that enter together. `shares` are of the strength that keeps that fold empty."""
+    walks = _start(problem, folds, tol)
+    largest = {walk: problem.zeroing_strength(walk.pull) for walk in walks}
+    entered: dict[_Walk, dict[int, None]] = {walk: {} for walk in walks}
+    for share in shares:
+        going = {walk: share * largest[walk] for walk in walks if len(entered[walk]) < count}
+        for walk, fit in zip(going, _advance(going), strict=True):
+            order = np.argsort(-np.abs(fit.coef).max(axis=1), kind="stable")
+            entered[walk] |= dict.fromkeys(fit.columns[order].tolist())
+    return [np.array(list(own)[:count], dtype=np.intp) for own in entered.values()]
 
 
 def condensed(problem: LinearProblem) -> tuple[LinearProblem, np.ndarray]:
@@ -191,6 +202,22 @@ class _Walk:
         if self.means is None:
             return LinearFit(columns, coef, self.intercepts.copy())
         return LinearFit(columns, coef, self.means[-1] - self.means[columns] @ coef)
+
+
+def _start(problem: LinearProblem, folds: Iterable[np.ndarray], tol: float) -> list[_Walk]:
+    walks = [_Walk(replace(problem, weights=weights), tol) for weights in folds]
+    _update_pulls(walks)
+    return walks
+
+
+def _advance(strengths: dict[_Walk, float]) -> list[LinearFit]:
+    unsettled = list(strengths)
+    while unsettled:
+        for walk in unsettled:
+            walk.solve(strengths[walk])
+        _update_pulls(unsettled)
+        unsettled = [walk for walk in unsettled if len(walk.newcomers(strengths[walk]))]
+    return [walk.settle() for walk in strengths]
 
 
 def _update_pulls(walks: list[_Walk]) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from deepshrink.preprocessing.preparation import Preparation, fit_preparation
 from deepshrink.preprocessing.scaling import CLIP, Scaling, fit_scaling
-from deepshrink.solvers.linear_path import LinearProblem, elastic_net_path
+from deepshrink.solvers.linear_path import LinearProblem, entry_orders
 from deepshrink.solvers.links import output_targets
 from deepshrink.study.cohort import Cohort
 
@@ -33,16 +33,12 @@ class Screen:
     def strengths(self) -> np.ndarray:
         return np.abs(self.associations).max(axis=1)
 
-    def first_selected(self, count: int, weights: np.ndarray, l1_ratio: float = 1.0) -> np.ndarray:
-        """Up to `count` columns, in the order that they enter an elastic net's path."""
-        problem = LinearProblem(self.X, output_targets(self.targets), weights, l1_ratio=l1_ratio)
-        entered: dict[int, None] = {}
-        for fit in elastic_net_path(problem, problem.strengths(30, 0.02)[1:], tol=1e-4):
-            largest_first = fit.columns[np.argsort(-np.abs(fit.coef).max(axis=1), kind="stable")]
-            entered |= dict.fromkeys(largest_first.tolist())
-            if len(entered) >= count:
-                break
-        return np.array(list(entered)[:count], dtype=np.intp)
+    def first_selected(
+        self, count: int, folds: list[np.ndarray], l1_ratio: float = 1.0
+    ) -> list[np.ndarray]:
+        """For each fold's row weights, up to `count` columns as they enter an elastic net."""
+        problem = LinearProblem(self.X, output_targets(self.targets), folds[0], l1_ratio=l1_ratio)
+        return entry_orders(problem, folds, count, np.geomspace(1, 0.02, 30)[1:], tol=1e-4)
 
 
 def screen(cohort: Cohort, zeros: str | None) -> Screen:
@@ -57,7 +53,7 @@ def screen(cohort: Cohort, zeros: str | None) -> Screen:
 def best_features(cohort: Cohort, count: int, zeros: str | None) -> np.ndarray:
     """Up to `count` raw columns, best first: as a lasso takes them, then by correlation."""
     seen = screen(cohort, zeros)
-    taken = seen.first_selected(count, np.ones(len(cohort.y)))
+    (taken,) = seen.first_selected(count, [np.ones(len(cohort.y))])
     order = np.concatenate([taken, np.argsort(-seen.strengths, kind="stable")])
     if cohort.kind != "other" and len(order):
         # A panel of parts is read as ratios, in which parts that all rise together would cancel.

@@ -1,6 +1,7 @@
 """Stability selection on complementary halves of whole groups (Shah and Samworth, 2013)."""
 
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -12,6 +13,7 @@ N_PAIRS = 25
 THRESHOLD = 0.6
 # A lasso would take each of several correlated features now and then, and none stably.
 _L1_RATIO = 0.1
+_HALVES_AT_ONCE = 25  # they share each pass over the table, but each holds its own columns
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,9 @@ def select_stably(seen: Screen, cohort: Cohort, seed: int) -> Stability:
     units = cohort.units
     halves = Splitter(n_folds=2, n_repeats=N_PAIRS, random_state=seed)
     counts = np.zeros(n_columns)
-    for half, _ in halves.split(seen.X, cohort.y, units if units.max() + 1 < n_rows else None):
-        weights = np.bincount(half, minlength=n_rows).astype(float)
-        counts[seen.first_selected(n_selected, weights, _L1_RATIO)] += 1
+    splits = halves.split(seen.X, cohort.y, units if units.max() + 1 < n_rows else None)
+    folds = (np.bincount(half, minlength=n_rows).astype(float) for half, _ in splits)
+    while batch := list(islice(folds, _HALVES_AT_ONCE)):
+        for columns in seen.first_selected(n_selected, batch, _L1_RATIO):
+            counts[columns] += 1
     return Stability(counts / (2 * N_PAIRS), n_selected, n_selected**2 / room)
