@@ -69,8 +69,8 @@ def _match(
     ids: Sequence[str], known: Sequence[str], notes: list[str]
 ) -> tuple[dict[str, str], list[str]]:
     matches = {name: name for name in set(ids) & set(known) if name}
-    clashes = []
-    for cause, key in _repairs(ids, known).items():
+    clashes: list[str] = []
+    for cause, key in _repairs(ids, known).items() if len(matches) < len(ids) else ():
         ours = _by_key(ids, set(matches), key)
         theirs = _by_key(known, set(matches.values()), key) if ours else {}
         repaired = {}

@@ -99,9 +99,8 @@ def _by_id(
     matched, row_of = set(matches.values()), dict[str, int]()
     for row, name in enumerate(known):
         first = row_of.setdefault(name, row)
-        if name in matched and any(
-            texts[first] != texts[row] for texts in metadata.columns.values()
-        ):
+        is_repeat = first != row and name in matched
+        if is_repeat and any(texts[first] != texts[row] for texts in metadata.columns.values()):
             raise InputError(
                 f"The metadata has different rows for the sample {name!r} in its column "
                 f"{column!r}. Keep one row for each sample, such as the mean of its records, "

@@ -1,6 +1,7 @@
 """Which axis of a grid holds the samples, and which column holds the names of its rows."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -130,20 +131,28 @@ def _by_known_names(
     in_header, in_column = (len(request.expected.intersection(axis)) for axis in (header, down))
     if found := _side(in_header, in_column, "going by the model's features"):
         return found
-    if request.metadata_ids:
-        columns = [outline.grid.names(place) for place in outline.id_candidates()]
-        matched = [
-            max(count_matches(ids, known) / len(ids) for known in request.metadata_ids)
-            for ids in (across or [""], down, *columns)
-        ]
-        # Features that are numbered 1, 2, ... match numbered samples too, but less completely.
-        if found := _side(max(matched[1:]), matched[0], "going by the ids in the metadata"):
-            return found
+    known = request.metadata_ids
+    if known and (found := _by_metadata(outline, known, across, down)):
+        return found
     for name in request.wanted:
         in_header, in_column = (names.find(name, axis) is not None for axis in (header, down))
         if found := _side(in_header, in_column, f"going by where {name!r} is"):
             return found
     return None
+
+
+def _by_metadata(
+    outline: Outline, metadata_ids: Sequence[Sequence[str]], across: list[str], down: list[str]
+) -> tuple[str, str] | None:
+    def share(ids: list[str]) -> float:
+        return max(count_matches(ids, known) / max(len(ids), 1) for known in metadata_ids)
+
+    for_rows = max(map(share, [down, *map(outline.grid.names, outline.id_candidates())]))
+    # Repairing all the ids of a tall table, to try them against its header, would be slow.
+    is_tall = for_rows == 1 and len(down) > 20 * len(across)
+    settled = is_tall and all(map(set(across).isdisjoint, metadata_ids))
+    # Features that are numbered 1, 2, ... match numbered samples too, but less completely.
+    return _side(for_rows, 0 if settled else share(across), "going by the ids in the metadata")
 
 
 def _by_look(outline: Outline, across: list[str], down: list[str]) -> tuple[str, str] | None:

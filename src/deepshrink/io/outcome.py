@@ -118,7 +118,8 @@ def _labels(texts: np.ndarray, numbers: np.ndarray | None, notes: list[str], nam
     """One spelling for each value, so that 1 and 1.0 are one class; None where it is missing."""
     if numbers is None:
         return cells.labels_of(texts, notes, repr(name))
-    return np.array([cells.text_of(number + 0.0) or None for number in numbers], dtype=object)
+    distinct, codes = np.unique(numbers + 0.0, return_inverse=True)
+    return np.array([cells.text_of(number) or None for number in distinct], dtype=object)[codes]
 
 
 def _note_missing(

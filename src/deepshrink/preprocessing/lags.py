@@ -51,7 +51,8 @@ class LagWindow(TransformerMixin, Estimator):
         if n_rows * n_columns * self.n_lags > _MOST_CELLS:
             raise InputError(f"The windows would exceed {_MOST_CELLS:,} cells. Use fewer lags.")
         X = as_dense(X)
-        windows = np.full((n_rows, self.n_lags, n_columns), np.nan)
+        windows = np.empty((n_rows, self.n_lags, n_columns))
+        windows[: self.n_lags] = np.nan
         for lag in range(1, min(self.n_lags + 1, n_rows)):
             windows[lag:, lag - 1] = X[:-lag]
         if self.differences:

@@ -1,9 +1,9 @@
 """What the formats stored in HDF5 share."""
 
 import io
-import subprocess
 import sys
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
 from typing import Any
 
 from scipy import sparse
@@ -39,11 +39,18 @@ def open_checked(data: bytes, extra: str, parts: tuple[str, ...]) -> Any:
 def _try_apart(data: bytes) -> None:
     """libhdf5 can loop for ever on damaged text, and only another process can be stopped then."""
     command = [sys.executable, "-P", str(Path(__file__).with_name("hdf5_trial.py"))]
-    try:
-        limit = PATIENCE + len(data) / 2e6
-        subprocess.run(command, input=data, capture_output=True, timeout=limit, check=True)
-    except subprocess.SubprocessError:
-        raise ValueError("the HDF5 library hangs or crashes on it") from None
+    with Popen(command, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL) as trial:
+        try:
+            assert trial.stdin
+            with trial.stdin:
+                trial.stdin.write(data)  # `run` would send it 4 kB at a time
+            trial.wait(PATIENCE + len(data) / 2e6)
+        except (BrokenPipeError, TimeoutExpired):
+            pass
+        finally:
+            trial.kill()
+    if trial.returncode:
+        raise ValueError("the HDF5 library hangs or crashes on it")
 
 
 def sparse_matrix(group: Any, shape: Any, by_rows: bool) -> Any:
