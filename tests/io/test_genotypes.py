@@ -23,10 +23,78 @@ def assert_counts(table, **counts):
     np.testing.assert_equal(table.features.to_dict("list"), counts)
 
 
-def test_vcf_counts_the_first_alternative(saved):
-    table = read_table(saved(VCF))
-    assert_counts(table, rs1_A=[0, 1, 2], **{"1:20_T": [1, np.nan, 0]}, rs3_C=[1, 0, np.nan])
+@pytest.mark.parametrize("text", [VCF, VCF.replace("\nY", "\n   \nY")])
+def test_vcf_counts_each_alternative(saved, text):
+    table = read_table(saved(text))
+    several = {"1:20_T": [1, np.nan, 0], "1:20_G": [1, np.nan, 2]}
+    assert_counts(table, rs1_A=[0, 1, 2], **several, rs3_C=[2, 0, np.nan])
+    assert table.annotations["position"].tolist() == [10, 20, 20, 30]
+
+
+def test_any_ploidy_is_on_the_diploid_scale(saved):
+    table = read_table(saved(VCF.replace("0|1", "0/0/0/1").replace("1/1", "1/1/1/1")))
+    assert table.column("rs1_A").tolist() == [0, 0.5, 2]
+    notes = " ".join(table.notes)
+    assert "ploidy 1" in notes
+    assert "ploidy 4" in notes
+
+
+@pytest.mark.parametrize("alternative", [".", "<NON_REF>"])
+def test_a_site_without_alternatives_has_no_copy_of_any(saved, alternative):
+    header = VCF[: VCF.index("1\t10")]
+    site = f"1\t10\trs1\tG\t{alternative}\t.\t.\t.\tGT\t0/0\t./.\t0\n"
+    assert_counts(read_table(saved(header + site)), rs1_G=[2, np.nan, 2])
+    table = read_table(saved(header + site), expected_features=["rs1_A", "rs1_C"])
+    assert_counts(table, rs1_A=[0, np.nan, 0], rs1_C=[0, np.nan, 0])
+    # A deletion at the same place, whose alternative is spelt as that reference.
+    deletion = "1\t10\trs1\tGA\tG\t.\t.\t.\tGT\t0/1\t0/0\t0/0\n"
+    table = read_table(saved(header + site + deletion), expected_features=["rs1_G"])
+    assert table.column("rs1_G").tolist() == [1, 0, 0]
+
+
+def hapmap_with(change):
+    rows = (line.split("\t") for line in HAPMAP.splitlines())
+    return "\n".join("\t".join(change(row, row[0] == "rs#")) for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("change", "note"),
+    [
+        (lambda row, _: row[:9] + row[11:], ""),
+        (lambda row, _: row[:4] + row[11:], ""),
+        (lambda row, top: ["no" if top else "7", *row], "not samples: 'no'"),
+        (lambda row, top: [*row[:4], "REF" if top else "A", *row[4:]], "not samples: 'REF'"),
+        (lambda row, top: [*row[:10], "QC" if top else "NA", *row[11:]], "not samples: 'QC'"),
+        (lambda row, top: [*row, "Remarks" if top else "checked"], "not samples: 'Remarks'"),
+        (lambda row, _: [cell.replace("NN", "oops") for cell in row], "as missing: 'oops'"),
+    ],
+)
+def test_hapmap_finds_its_samples(saved, change, note):
+    table = read_table(saved(hapmap_with(change)))
+    assert_counts(table, rs1_A=[0, 1, 2], rs2_T=[1, np.nan, 0], rs3_A=[2, np.nan, 2])
     assert table.annotations["position"].tolist() == [10, 20, 30]
+    assert note in " ".join(table.notes)
+
+
+@pytest.mark.parametrize("listed", ["NA", "", "A/C"])
+def test_hapmap_takes_the_alleles_from_the_calls(saved, listed):
+    text = hapmap_with(lambda row, top: row if top else [row[0], listed, *row[2:]])
+    table = read_table(saved(text))
+    np.testing.assert_equal(
+        table.features[["rs1_G", "rs2_T"]].T.values, [[2, 1, 0], [1, np.nan, 0]]
+    )
+    assert "taken from the calls: 'rs1', 'rs2'" in " ".join(table.notes)
+
+
+def test_a_marker_without_an_id_is_named_by_its_place(saved):
+    assert read_table(saved(HAPMAP.replace("rs1", ""))).column("1:10_A").tolist() == [0, 1, 2]
+
+
+def test_hapmap_with_one_allele_or_three(saved):
+    text = HAPMAP.replace("G/A", "G/A/C").replace("AG", "AC")
+    table = read_table(saved(text), expected_features=["rs1_G", "rs3_C"])
+    assert_counts(table, rs1_G=[2, 0, 0], rs2_T=[1, np.nan, 0], rs3_C=[0, np.nan, 0])
+    assert "rs3_T" not in read_table(saved(text), expected_features=["rs3_T"]).features
 
 
 @pytest.mark.parametrize("text", [HAPMAP, "Lines of 2024\n\n" + HAPMAP.replace("AG", "a/g")])
@@ -43,7 +111,10 @@ def test_hapmap_counts_the_second_allele_in_any_spelling(saved, text):
         (VCF[: VCF.index("1\t10")], "no genotypes"),
         (HAPMAP[:-4], "2 calls in line 4"),
         (HAPMAP[: HAPMAP.index("rs1")], "no genotypes"),
-        (HAPMAP[: HAPMAP.index("GG")] + "0\t1\t2", "No call has the letters"),
+        (HAPMAP[: HAPMAP.index("GG")] + "0\t1\t2", "no calls such as AG"),
+        (VCF + "The end", "'The end' lacks a genotype"),
+        (VCF.replace("0|1", "0|2"), r"'1:10' has the call '0\|2'"),
+        (VCF.replace("0|1", "-1"), "'1:10' has the call '-1'"),
     ],
 )
 def test_a_broken_genotype_file_names_its_fault(saved, text, message):
@@ -62,9 +133,10 @@ def test_the_allele_that_a_model_counted_is_counted_again(saved, text):
     assert "rs1_T" not in read_table(saved(text), expected_features=["rs1_T"]).features
 
 
-def test_counts_are_not_turned_where_they_need_not_sum_to_two(saved):
+def test_the_reference_is_counted_wherever_the_file_names_it(saved):
     wanted = ["1:20_C", "rs3_A"]
-    assert set(wanted).isdisjoint(read_table(saved(VCF), expected_features=wanted).features)
+    table = read_table(saved(VCF), expected_features=wanted)
+    assert_counts(table, rs1_A=[0, 1, 2], **{"1:20_C": [0, np.nan, 0]}, rs3_A=[0, 2, np.nan])
     assert "rs3_A" not in read_table(saved(RAW), expected_features=wanted).features
 
 
@@ -76,6 +148,16 @@ def test_any_file_of_a_binary_set_stands_for_it(tmp_path, suffix):
     to_bed(tmp_path / "lines.bed", np.array([[0], [1], [2]], np.int8), properties=described)
     table = read_table(tmp_path / f"lines{suffix}", expected_features=["rs1_T"])
     assert_counts(table, rs1_T=[2, 1, 0])
+
+
+def test_a_binary_marker_with_one_allele_has_no_copy_of_another(tmp_path):
+    from bed_reader import to_bed
+
+    described = {"iid": ["L1", "L2", "L3"], "sid": ["a", "b", "c"]}
+    described |= {"allele_1": ["0", "G", "0"], "allele_2": ["G", "0", "G"]}
+    to_bed(tmp_path / "lines.bed", np.array([[0, 2, 0]] * 3, np.int8), properties=described)
+    table = read_table(tmp_path / "lines.bed", expected_features=["a_T", "b_T", "c_G"])
+    assert_counts(table, a_T=[0] * 3, b_T=[0] * 3, c_G=[2] * 3)
 
 
 def test_minus_nine_is_missing_however_it_is_spelt(saved):

@@ -40,6 +40,45 @@ def test_classes_and_their_order(values, classes):
     assert len(target.y) == target.known.sum()
 
 
+YIELDS = np.random.default_rng(0).normal(6, 2.7, 100).tolist()  # from -0.3 to 11.4
+
+
+@pytest.mark.parametrize(
+    ("values", "code"),
+    [
+        *(([*YIELDS, code], code) for code in (-99, -999, -9999, 999, 9999)),
+        (YIELDS + [-9] * 5, -9),
+        ([*YIELDS, -999, 9999], -999),
+        ([*range(18, 40), -9], -9),
+        ([*range(0, 5000, 100), -9, -9], -9),
+    ],
+)
+def test_a_code_for_missing_is_refused(values, code):
+    for read in read_outcome, lambda values: match_outcome(values, []):
+        with pytest.raises(InputError, match=rf"is {code} in .* Empty those cells"):
+            read(values)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [*np.linspace(-4, 4, 50), -9],
+        [*range(-12, 12), -9, -9],
+        [*range(0, 400, 10), 999],
+        [*range(0, 50_000, 1000), 999, 999, 9999],
+        [*YIELDS, 999.01],
+    ],
+)
+def test_a_real_value_is_not_taken_for_a_code(values):
+    np.testing.assert_allclose(read_outcome(values).y, values)
+    np.testing.assert_allclose(match_outcome(values, [])[0], values)
+
+
+def test_a_class_is_not_taken_for_a_code():
+    assert read_outcome([1, 2, 999] * 9).classes == ["1", "2", "999"]
+    assert match_outcome([1, 2, 999] * 9, ["1", "2", "999"])[0].tolist() == [0, 1, 2] * 9
+
+
 def test_task_and_positive_override():
     assert read_outcome([0, 1, 5] * 2, "regression").y.tolist() == [0, 1, 5] * 2
     assert read_outcome([0.5, 1, 2], "classification").classes == ["0.5", "1", "2"]

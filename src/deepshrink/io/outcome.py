@@ -12,6 +12,7 @@ from deepshrink.io import cells
 from deepshrink.io.names import folded, tidy
 
 MOST_CODES = 10  # whole numbers with more distinct values than this are a quantity
+_MISSING_CODES = (-9999, -999, -99, -9, 999, 9999)
 
 _NEGATIVE = re.compile(
     r"(controls?|ctrl?|ctl|con|hc|healthy|normal|benign|negative|neg|false|absent|none|never|"
@@ -93,6 +94,7 @@ def read_outcome(values: Any, task: str | None = None, positive: object = None) 
                 )
         if task == "regression":
             _refuse_positive(positive, f"{name!r} is a quantity")
+            _refuse_missing_codes(numbers[known], f"The outcome {name!r}")
             return Target(name, "regression", numbers[known], known, notes=notes)
     if len(classes) > max(MOST_CODES, known.sum() / 2):
         raise InputError(
@@ -133,6 +135,23 @@ def _note_missing(
         f"Left out {(~known).sum():,} whose {name!r} is missing ({spellings}): "
         f"{listing(ids[~known], most=len(known))}."
     )
+
+
+def _refuse_missing_codes(numbers: np.ndarray, subject: str) -> None:
+    """Stop at a code such as -999 that lies too far from a quantity's other values to be one."""
+    rest = numbers[~np.isin(numbers, _MISSING_CODES)]
+    if len(rest) < 4 or (low := rest.min()) == (high := rest.max()):
+        return
+    for code in _MISSING_CODES:
+        count = int((numbers == code).sum())
+        # A real extreme is seldom repeated, or alone below zero; with each, a smaller gap will do.
+        hints = (count > 1) + bool(code < 0 <= low and len(rest) >= 20)
+        if count and max(low - code, code - high) > (3 * (high - low), 2 * rest.std(), 0)[hints]:
+            raise InputError(
+                f"{subject} is {code} in {count:,} of {len(numbers):,} samples, and otherwise "
+                f"from {low:g} to {high:g}, so {code} looks like a code for a missing value. "
+                f"Empty those cells, or write {code}.01 if it was measured."
+            )
 
 
 def _natural_order(label: str) -> list[Any]:
@@ -190,7 +209,9 @@ def match_outcome(values: Any, classes: list[str]) -> tuple[np.ndarray, np.ndarr
                 f"The model predicts a number, but the outcome holds {listing(set(texts), 4)}. "
                 "Choose another --target."
             )
-        return numbers[~np.isnan(numbers)], ~np.isnan(numbers)
+        known = ~np.isnan(numbers)
+        _refuse_missing_codes(numbers[known], "The outcome")
+        return numbers[known], known
     places = {text: _class_number(text, classes) for text in dict.fromkeys(texts)}
     y = np.array([places[text] for text in texts], dtype=int)
     if strangers := dict.fromkeys(filter(None, cells.labels_of(texts[y < 0], [], ""))):

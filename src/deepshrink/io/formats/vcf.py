@@ -1,19 +1,18 @@
-"""Variant call format, as text: the copies of each site's first alternative allele."""
+"""Variant call format, as text: the dosage of each alternative allele."""
 
-import math
 import re
+from collections import Counter
 from functools import lru_cache
 
 import numpy as np
 
 from deepshrink.errors import InputError
-from deepshrink.io import alleles, limits
-from deepshrink.io.cells import texts_of
+from deepshrink.io import alleles
 from deepshrink.io.source import Request, Source
 from deepshrink.io.table import Draft
 
 _FIXED = 9  # columns before the samples
-_DIPLOID = re.compile(r"(\.|[\d.][/|][\d.])(:|$)")
+_ANY_OTHER = ("<*>", "<NON_REF>")  # placeholders in a gVCF
 
 
 def recognises(source: Source) -> bool:
@@ -21,49 +20,53 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source, request: Request) -> Draft:
-    header, *lines = (line for line in source.take_lines() if line and line[:2] != "##")
-    samples = header.rstrip().split("\t")[_FIXED:]
+    lines = [line for line in source.take_lines() if line.strip() and line[:2] != "##"]
+    samples = lines.pop(0).rstrip().split("\t")[_FIXED:] if lines else []
     if not samples or not lines:
         raise InputError("It holds no genotypes. Give a VCF file with samples and sites.")
-    shape = len(samples), len(lines)
-    limits.check_shape(shape, item_bytes=4)
-    sites = np.array([line.split("\t", _FIXED)[:_FIXED] for line in lines], dtype=object)
-    chromosomes, positions, ids, references, alternatives = sites.T[:5]
-    ids = np.where(ids == ".", chromosomes + ":" + positions, ids)
-    firsts = [alternative.partition(",")[0] for alternative in alternatives]
+    ploidies = Counter[int]()
 
-    def calls(line: str) -> list[str]:
+    def calls(line: str) -> alleles.Calls:
         *fixed, rest = line.split("\t", _FIXED)
-        found = (re.sub(r":[^\t]*", "", rest) if ":" in rest else rest).rstrip().split("\t")
-        if fixed[-1].partition(":")[0] != "GT" or len(found) != len(samples):
+        texts = (re.sub(r":[^\t]*", "", rest) if ":" in rest else rest).rstrip().split("\t")
+        site = repr(":".join(fixed[:2] or [rest])[:80])
+        if len(fixed) < _FIXED or fixed[-1].partition(":")[0] != "GT" or len(texts) != len(samples):
             raise InputError(
-                f"The site {':'.join(fixed[:2])[:80]!r} lacks a genotype (GT) for each of the "
+                f"The site {site} lacks a genotype (GT) for each of the "
                 f"{len(samples):,} samples. Is the file cut short? Export it again."
             )
-        return found
+        listed = [fixed[3]] if fixed[4] == "." else [fixed[3], *fixed[4].split(",")]
+        held = {}
+        for text in dict.fromkeys(texts):
+            try:
+                held[text] = [listed[number] for number in _numbers(text)]
+            except (ValueError, IndexError):
+                raise InputError(
+                    f"The site {site} has the call {text[:80]!r}, which does not fit its REF and "
+                    "ALT. Mend it, or write ./. for a missing call."
+                ) from None
+        ploidies.update(set(map(len, held.values())) - {0, 2})
+        return alleles.Calls([name for name in listed if name not in _ANY_OTHER], texts, held)
 
-    draft = Draft(
-        alleles.counted(map(calls, lines), shape, lambda _, call: _copies(call)),
-        samples,
-        [f"{name}_{allele}" for name, allele in zip(ids, firsts, strict=True)],
-        {},
-        {"chromosome": chromosomes, "position": positions, alleles.OTHER: texts_of(references)},
-        notes=["Read as VCF: each feature counts the alternative allele that ends its name."],
-    )
-    if several := sum("," in alternative for alternative in alternatives):
-        draft.notes.append(f"{several:,} sites have more alternatives; the first is counted.")
-    # Only in a diploid with two alleles is the other's count 2 less this one's.
-    if expected := request.expected:
-        plain = [
-            "," not in alternative and bool(_DIPLOID.match(line.split("\t", _FIXED + 1)[_FIXED]))
-            for alternative, line in zip(alternatives, lines, strict=True)
-        ]
-        draft.annotations[alleles.OTHER][~np.array(plain)] = ""
-        alleles.count_as_expected(draft, expected)
+    markers = np.array(list(map(_marker, lines)), object)
+    draft = alleles.counted(samples, markers, map(calls, lines), request.expected, is_forward=True)
+    draft.notes.insert(0, "Read as VCF: each feature counts the allele that ends its name.")
+    for ploidy, sites in sorted(ploidies.items()):
+        draft.notes.append(
+            f"{sites:,} sites have calls of ploidy {ploidy}. These are put on the diploid scale "
+            f"of 0 to 2, where each copy counts {2 / ploidy:.2g}."
+        )
     return draft
 
 
+def _marker(line: str) -> tuple[str, str, str]:
+    chromosome, position, name, *_ = *line.split("\t", 3), "", ""  # `calls` refuses a short line
+    return name, chromosome, position
+
+
 @lru_cache(1024)
-def _copies(call: str) -> float:
+def _numbers(call: str) -> tuple[int, ...]:
     found = re.split(r"[/|]", call.lstrip("/|"))
-    return math.nan if "." in found else [int(allele) for allele in found].count(1)
+    if "-" in call:  # would count from the end
+        raise ValueError(call)
+    return () if "." in found else tuple(map(int, found))
