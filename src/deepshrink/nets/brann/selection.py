@@ -30,6 +30,7 @@ _REACHES = (4, 8, 16, 32, 64)
 # Multiplications in an epoch, past which a search tries no more neurons, or no more components.
 _GROWTH_BUDGET = 4e9
 _REACH_BUDGET = 1e10
+_LONG_SHOT_BUDGET = 5e8  # for reading as many components as there are rows
 _LEAST_GAIN = 1.0  # in log evidence, for each output
 
 
@@ -144,7 +145,9 @@ def _try_architectures(rows: Rows, linear: Fit, recipe: Recipe) -> list[Fit]:
     # With too few rows to learn all weights, reading everything seldom beats a few components.
     wide = 2 * rows.n_inputs > len(rows)
     if wide:
-        worth_it = all(fit.merit <= bar for fit in trials) and _can_grow(size, rows.n_inputs, rows)
+        budget = _LONG_SHOT_BUDGET if rows.n_inputs >= len(rows) - 1 else _GROWTH_BUDGET
+        is_cheap = rows.n_outputs * _epoch_cost(size, rows.n_inputs, rows) <= budget
+        worth_it = is_cheap and all(fit.merit <= bar for fit in trials)
     else:
         worth_it = _epoch_cost(size, rows.n_inputs, rows) <= _REACH_BUDGET
     if worth_it or not trials:
