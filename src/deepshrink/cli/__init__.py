@@ -4,6 +4,7 @@ import atexit
 import gc
 import sys
 from collections.abc import Callable, Sequence
+from io import TextIOWrapper
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -28,6 +29,9 @@ for position, command in enumerate(_COMMANDS):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)  # collecting the libraries' objects at exit takes half a second
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):  # on Windows, a redirected one lacks most letters
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
         command(*bound.args, **bound.kwargs)

@@ -1,7 +1,5 @@
 """`deepshrink fit`."""
 
-import re
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -19,13 +17,6 @@ _MODELS_HELP = (
     'A variant has a label and arguments, as in "sparse=net:penalty=lasso".'
 )
 ROW_ORDER = "row"
-_SUBJECT_COLUMN = re.compile(
-    r"(host.?)?((subj(ect)?|patient|participant|individual|person|donor|volunteer|child|infant|"
-    r"mouse|rat|animal|twin.?pair|(?P<vague>family|group)).?(id|no|nr|number|code|name)?|"
-    r"(host|pat|pt|p).?id)",
-    re.I,
-)
-_FEWEST_FAMILIES = 6  # a column such as "group" with fewer values names treatments
 
 
 def fit(
@@ -70,7 +61,8 @@ def fit(
     group
         The column of subjects, families or batches, which are never split; or "none".
     time
-        The column of times, or "row" for the file's order. Models are tested on later samples.
+        The column of sampling times, or "row" for the file's order. Models are tested on later
+        samples. It is not a survival time.
     lags
         With --time, predict each row from this many rows before it.
     covariates
@@ -112,20 +104,23 @@ def fit(
     time_column = None if time == ROW_ORDER else time
     asked = [name for name in (group_column, time_column, *covariates, *exclude) if name]
     with without_collecting():
+        from deepshrink.cli.design import ask_about_subjects, refuse_survival_time
         from deepshrink.devices import check_device
 
+        refuse_survival_time(time_column or "")
         if scheduler is None:
             check_device(device)
         data = reading.read(table, target=target, columns=asked)
         tell(*data.notes)
         outcome = data.column(target)
         if group is None:
-            _ask_about_subjects(data, outcome.name)
+            ask_about_subjects(data, target, [name for name in (time_column, *covariates) if name])
 
         # Only now, so that a mistyped name does not wait for scikit-learn.
         from deepshrink.report import words
-        from deepshrink.report.study import run_study
+        from deepshrink.report.study import OUTPUT_FILES, run_study
 
+    reading.protect([table], "--out", *(out / name for name in OUTPUT_FILES))
     times: Any = data.column(time_column) if time_column else None
     study = run_study(
         data.features, outcome, data.column(group_column) if group_column else None,
@@ -153,22 +148,3 @@ def _covariates(data: "Table", names: tuple[str, ...], target: str) -> Any:
     if target in covariates:
         raise InputError(f"{target!r} is the outcome. Take it out of --covariates.")
     return covariates
-
-
-def _ask_about_subjects(data: "Table", target: str) -> None:
-    """One subject on both sides of a split inflates every score, and nothing would show it."""
-    from deepshrink.io.outcome import read_groups
-
-    for name in (*data.metadata.columns, *data.features.columns.tolist()):
-        if name == target or not (match := _SUBJECT_COLUMN.fullmatch(name.strip())):
-            continue
-        codes, known = read_groups(data.column(name))
-        labels = data.column(name)[known].astype(str)
-        # Two values are "yes" and "no", or 0 and 1, unless they are numbered names.
-        fewest = 2 if labels.str.contains(r"[A-Za-z].*\d").all() else 3
-        if (_FEWEST_FAMILIES if match["vague"] else fewest) <= codes.max() + 1 < known.sum():
-            option = shlex.quote(name)
-            raise InputError(
-                f"The column {name!r} looks like subjects, and some have several samples. Add "
-                f"--group {option} to keep them together, or --group none if they are unrelated."
-            )

@@ -88,7 +88,8 @@ def describe(
     from deepshrink.io.outcome import read_outcome
     from deepshrink.study.describe import describe as summarise
 
-    data = reading.read(table, target=target, columns=exclude)
+    reading.protect([table], "--out", out)
+    data = reading.read(table, target=target, columns=exclude).including(categorical)
     tell(*data.notes)
     features, y = data.features, None
     if target:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from deepshrink.errors import InputError
 from deepshrink.io.files import write_text
 
 if TYPE_CHECKING:
@@ -56,6 +57,13 @@ class Reading:
         from deepshrink.io.read import read_table
 
         return read_table(path, **asdict(self), **wanted)
+
+    def protect(self, inputs: list[Path], option: str, *outputs: Path | None) -> None:
+        """Refuse outputs that would replace an input."""
+        taken = {path.resolve() for path in (*inputs, self.metadata, self.annotations) if path}
+        for path in outputs:
+            if path and path.resolve() in taken:
+                raise InputError(f"{path} is one of the inputs. Choose another {option}.")
 
 
 AS_FOUND = Reading()

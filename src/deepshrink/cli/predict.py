@@ -41,23 +41,21 @@ def predict(
     target
         The column of known outcomes. The predictions are then scored against them.
     group
-        The column of subjects, for the scores' intervals.
+        The column of subjects, for the scores' intervals; or "none".
     out
         The CSV file to write; by default, standard output.
     scores
         A JSON file to write the scores to.
     """
+    from deepshrink.cli.design import ask_about_subjects
     from deepshrink.io.csv_output import csv_text
     from deepshrink.io.model_file import load
     from deepshrink.study.model import TableModel
     from deepshrink.study.series_model import SeriesModel
 
-    inputs = {
-        path.resolve() for path in (model, table, reading.metadata, reading.annotations) if path
-    }
-    for option, path in {"--out": out, "--scores": scores}.items():
-        if path and path.resolve() in inputs:
-            raise InputError(f"{path} is one of the inputs. Choose another {option}.")
+    reading.protect([model, table], "--out", out)
+    reading.protect([model, table], "--scores", scores)
+    ungrouped, group = group == "none", None if group == "none" else group
     if (scores or group) and not target:
         raise InputError("--scores and --group need known outcomes. Name them with --target.")
     fitted = load(model)
@@ -84,6 +82,8 @@ def predict(
             table, target=target, columns=asked, expected_features=names, text_features=textual
         )
         tell(*data.notes, *fitted.notes(data.features))
+        if target and not (group or ungrouped):
+            ask_about_subjects(data, target)
         predictions = fitted.predictions(data.features)
         if target:
             observed = fitted.observed(data.column(target))

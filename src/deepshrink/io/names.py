@@ -18,7 +18,7 @@ SAMPLE_ID = re.compile(r"(sample|specimen)s?(id|name|code|no|number|identifier)?
 PLAIN_ID = re.compile(r"ids?|identifier|rownames?")
 SUBJECT_ID = re.compile(
     r"(host)?(subject|patient|participant|individual|donor|animal|mouse|proband)"
-    r"(id|no|number|code)?|(record|case|study|run)id|mrn"
+    r"(id|no|nr|number|code|name)?|(record|case|study|run|u?subj)id|mrn"
 )
 COUNTER = re.compile(r"|idx|index|row|rowid|no|nr|n|x|unnamed\d+")
 CLINICAL = re.compile(r"age|sex|gender|bmi|height|weight|diagnosis|status")
