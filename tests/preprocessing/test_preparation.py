@@ -72,3 +72,10 @@ def test_lag_windows_match_shifted_frames():
     pd.testing.assert_frame_equal(window.fit_transform(series), expected)
     differences = LagWindow(2, differences=True).fit_transform(series)
     np.testing.assert_allclose(differences[:, 2:], series.shift(2) - series.shift(1))
+
+
+def test_whole_clinical_readings_are_not_counts():
+    random = np.random.default_rng(0)
+    means = np.array([250, 300, 600, 130, 80, 30, 12, 13, 1, 0.3, 0.4, 1, 2])
+    assert recognise_kind(random.poisson(means * random.gamma(12, 1 / 12, (150, 13)))) == "other"
+    assert recognise_kind(random.poisson(means * random.gamma(1, 1, (150, 13)))) == "counts"

@@ -13,6 +13,7 @@ _FEWEST_PARTS = 10
 # A table of counts may carry a few clinical columns beside them.
 _NEARLY_ALL = 0.95
 _LEAST_TOP_COUNT = 20  # genotypes, ratings and indicators stay below
+_MOST_READINGS, _STEADY = 200, 0.5  # columns; and a standard deviation over its mean
 _FEWEST_CHANNELS = 50  # fewer columns are more likely a mix of units than one instrument's
 _SAMPLED_COLUMNS, _SAMPLED_ROWS = 500, 2000
 
@@ -29,7 +30,8 @@ def recognise_kind(numbers: Any) -> str:
     skewed = means.mean() > 1.3 * np.median(means)
     abundances = skewed and zeros > 0.01 * len(totals) * len(parts)
     if _are_whole(filled).all():
-        return "counts" if abundances and filled.max() >= _LEAST_TOP_COUNT else "other"
+        counted = abundances and filled.max() >= _LEAST_TOP_COUNT
+        return "counts" if counted and not _are_readings(filled, means) else "other"
     low, high = np.quantile(totals, [0.05, 0.95])
     # Totals alone do not tell: those of any wide or normalised table of logs are equal too.
     is_unit = any(abs(high - one) <= 0.01 * one for one in (1, 100))
@@ -76,6 +78,14 @@ def find_parts(numbers: Any) -> np.ndarray:
         return np.flatnonzero(usable)
     counted = usable & _are_whole(numbers)
     return np.flatnonzero(counted if counted.sum() >= _NEARLY_ALL * usable.sum() else usable)
+
+
+def _are_readings(whole: Any, totals: np.ndarray) -> bool:
+    """A short table whose large columns are steady: pulses and platelets, and not abundances."""
+    if whole.shape[1] > _MOST_READINGS:
+        return False
+    large = as_dense(whole[:, np.flatnonzero(totals >= np.quantile(totals[totals > 0], 0.6))])
+    return bool(np.median(large.std(axis=0) / large.mean(axis=0)) < _STEADY)
 
 
 def _are_whole(numbers: Any) -> np.ndarray:
