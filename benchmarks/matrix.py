@@ -53,7 +53,8 @@ HEADER = """# The benchmark matrix
 
 Written by `benchmarks/matrix.py`; [Benchmarks](benchmarks.md) gives the peers and the method.
 A cell holds ours over the peer's **warm time**, cold time and peak memory, then our warm time.
-After `<`, the peer was stopped before it finished."""
+After `<`, the peer was stopped before it finished.
+At †, it had no model, and the MLP stands in."""
 
 
 @dataclass
@@ -391,6 +392,12 @@ def run_shape(shape, options, folder):
     few = replace(data, n_fitted=max(20 * n_classes, len(data.label) // 20))
     for peer, steps in run(stopped, few).items():
         peers[peer] = steps | peers[peer]
+    for classifying in (True, False):
+        baseline = peers.get(estimator(mlp, classifying), {})
+        marked = {name: figures | {"baseline": True} for name, figures in baseline.items()}
+        for build in ESTIMATOR_PEERS.values():
+            if (peer := estimator(build, classifying)) in peers:
+                peers[peer] = marked | peers[peer]
     return [
         {
             "step": step,
@@ -411,7 +418,7 @@ def cell_text(ours, peer):
     if "stopped" in peer:
         return f"**<{ours['warm'] / peer['warm']:.2f}** ({time}, {ours['MB']:.0f} MB)"
     warm, cold, memory = (ours[key] / peer[key] for key in ("warm", "cold", "MB"))
-    return f"**{warm:.2f}** {cold:.2f} {memory:.1f} ({time})"
+    return f"**{warm:.2f}** {cold:.2f} {memory:.1f}{' †' * ('baseline' in peer)} ({time})"
 
 
 def show(cells):
