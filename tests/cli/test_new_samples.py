@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from deepshrink import InputError, run_study, simulate_microbiome
+from deepshrink import InputError, run_study, save, simulate_microbiome
 from deepshrink.cli import main
 
 QUICK = {"models": ["linear"], "n_folds": 2, "n_repeats": 1, "n_permutations": 0, "n_jobs": 1}
@@ -99,3 +99,56 @@ def test_row_numbers_that_disagree_are_not_guessed_at():
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 3))).sample(frac=1, random_state=0)
     with pytest.raises(InputError, match="by position"):
         run_study(X, pd.Series(X[0].to_numpy()), **QUICK)
+
+
+def test_an_unlisted_gene_gets_its_usual_share_and_an_unlisted_rare_one_zero():
+    random, y = np.random.default_rng(0), np.arange(80) % 2
+    means = np.r_[np.geomspace(50, 5000, 250), np.full(50, 0.5)] * random.uniform(1, 3, (80, 1))
+    means[:, :100:10] *= 1 + y[:, None]
+    names = [f"ENSG{k:011}" for k in range(300)]
+    table = pd.DataFrame(random.poisson(means), columns=[f"{name}.3" for name in names])
+    model = run_study(table[:60], y[:60], **QUICK).model
+    new, gone = table[60:].set_axis(names, axis=1), [*names[1:250:10], names[0], names[-1]]
+    expected = model.predict_proba(table[60:])
+    np.testing.assert_allclose(model.predict_proba(new), expected)
+    np.testing.assert_allclose(model.predict_proba(new.drop(columns=gone)), expected, atol=0.1)
+    filled = model._by_name(new.drop(columns=gone))
+    np.testing.assert_allclose(filled.iloc[:, 241], new.iloc[:, 241], rtol=0.1)
+    assert not filled.iloc[:, -1].any()
+    assert "The 26 that nearly every" in model.notes(new.drop(columns=gone))[0]
+
+
+@pytest.fixture(scope="module")
+def expression():
+    table = pd.DataFrame(np.random.default_rng(0).normal(8, 1, (160, 60))).add_prefix("g")
+    y = 2 * table["g0"] + table["g1"]
+    return run_study(table[:80], y[:80], **QUICK).model, table[80:]
+
+
+def test_empty_columns_count_as_absent_and_empty_samples_get_no_prediction(expression):
+    model, new = expression
+    assert model.overlap(new.assign(g0=np.nan)) == pytest.approx(1 - model.feature_importances_[0])
+    assert "has no values for 1 of" in model.notes(new.assign(g0=np.nan))[0]
+    new = new.mask(np.broadcast_to(new.index.to_numpy()[:, None] == 81, new.shape))
+    assert model.predictions(new)["predicted"].isna().tolist() == (new.index == 81).tolist()
+    assert model.notes(new) == ["No prediction, for lack of values: '81'."]
+
+
+def test_a_shifted_cohort_is_told_from_ordinary_samples(expression):
+    model, new = expression
+    assert "lie higher" in model.notes(new + 1)[0]
+    assert "lie lower" in model.notes(new * np.log(2))[0]
+    assert not any(model.notes(rows) for rows in (new, *(new[k : k + 1] for k in range(40))))
+
+
+def test_samples_without_an_outcome_are_still_predicted(expression, tmp_path, capsys):
+    model, new = expression
+    new = new.rename("S{}".format).rename_axis("sample")
+    save(model, tmp_path / "model")
+    new.to_csv(tmp_path / "new.csv")
+    new["g0"][:30:-1].rename("level").to_csv(tmp_path / "facts.csv")
+    files = [str(tmp_path / name) for name in ("model", "new.csv", "facts.csv")]
+    assert main(["predict", *files[:2], "--metadata", files[2], "--target", "level"]) == 0
+    table = pd.read_csv(io.StringIO(capsys.readouterr().out), index_col="sample")
+    np.testing.assert_allclose(table["observed"], new["g0"].where(np.arange(80) > 30), rtol=1e-5)
+    np.testing.assert_allclose(table["predicted"], model.predict(new), rtol=1e-5)

@@ -83,6 +83,13 @@ def test_the_verdict_names_what_undermines_it(study_with):
         assert part in words.verdict(study)
 
 
+def test_covariates_that_predict_nothing_cast_no_doubt(study_with):
+    alone = {"covariates": {"skill": Estimate(-0.01, -0.1, 0.1)}}
+    study = study_with(0.6, 0.005, covariates=CovariateComparison(["age"], alone, {}, False))
+    assert "age" not in words.judge(study).claim
+    assert "Nothing is predicted by age" in words.covariate_sentences(study)[0]
+
+
 def test_a_baseline_that_wins_is_named(study_with):
     gaps = {"forest": Estimate(0.2, 0.1, 0.3), "net": Estimate(0.1, -0.1, 0.3)}
     sentence = words.ties_sentence(study_with(0.6, differences=gaps, tied=["net"]))

@@ -90,6 +90,18 @@ def test_sparse_storage_and_the_outcomes_order_change_nothing(data):
     np.testing.assert_allclose(probabilities(stored, data.outcome), expected, atol=0.02)
 
 
+def test_a_mostly_empty_table_gives_the_same_evidence_sparse_as_dense():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(120, 200)) * (random.random((120, 200)) < 0.05)
+    X[:, 0] = random.normal(size=120)
+    dense, kept = (
+        run_study(own, X[:, 0] > 0, models=["linear"]) for own in (X, sparse.csr_array(X))
+    )
+    np.testing.assert_allclose(kept.permutation.shuffled, dense.permutation.shuffled, atol=1e-2)
+    ours, theirs = (s.features.set_index("feature")["selection_frequency"] for s in (kept, dense))
+    np.testing.assert_allclose(ours[theirs.index], theirs, atol=0.03)
+
+
 @pytest.mark.parametrize("task", ["multiclass", "regression"])
 @pytest.mark.parametrize("name", [name for name in FAMILIES if name not in ("dummy", "last-value")])
 def test_every_family_runs_saves_and_shows_itself(name, task, tmp_path):

@@ -178,6 +178,9 @@ class _Auto(Estimator):
         return X
 
     def _viewed(self, X: Any) -> Viewed:
+        """Takes its own result back, so that several predictions can share the views."""
+        if isinstance(X, Viewed):
+            return X
         columns = self._columns(X, fitting=False)
         return Viewed(self.views_, columns)
 

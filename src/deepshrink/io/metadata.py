@@ -68,13 +68,13 @@ def metadata_of(found: Grid | Draft, request: Request) -> Metadata:
 
 
 def join(draft: Draft, metadata: Metadata, request: Request) -> Draft:
-    """The samples that are in both files, in the table's order."""
+    """The samples in both files, in the table's order; for a model, all of the table's."""
     counts = {name: count_matches(draft.samples or [], ids) for name, ids in metadata.ids.items()}
     if not metadata.has_ids:
         counts = {name: n for name, n in counts.items() if n > _by_chance(metadata.ids[name])}
     column = max(counts, key=counts.__getitem__) if any(counts.values()) else None
     if draft.samples is not None and column is not None:
-        draft, rows = _by_id(draft, draft.samples, metadata, column)
+        draft, rows = _by_id(draft, draft.samples, metadata, column, bool(request.expected))
     else:
         rows = _by_position(draft, metadata)
     wanted = {names.find(name, list(metadata.columns)) for name in request.wanted}
@@ -82,7 +82,7 @@ def join(draft: Draft, metadata: Metadata, request: Request) -> Draft:
         if name != column or place in wanted:
             if name in draft.metadata and place in wanted:
                 draft.notes.append(f"Both files have {name!r}; the metadata's is used.")
-            draft.metadata[name] = texts[rows]
+            draft.metadata[name] = np.append(texts, "")[rows]
     return draft
 
 
@@ -92,8 +92,9 @@ def _by_chance(ids: tuple[str, ...]) -> float:
 
 
 def _by_id(
-    draft: Draft, ids: list[str], metadata: Metadata, column: str
+    draft: Draft, ids: list[str], metadata: Metadata, column: str, keep_all: bool
 ) -> tuple[Draft, list[int]]:
+    """With each sample's row of the metadata, or -1."""
     known = metadata.ids[column]
     matches = match(ids, known, draft.notes)
     matched, row_of = set(matches.values()), dict[str, int]()
@@ -106,19 +107,21 @@ def _by_id(
                 f"{column!r}. Keep one row for each sample, such as the mean of its records, "
                 "or name another column with --id."
             )
-    kept = [row for row, name in enumerate(ids) if name in matches]
+    rows = [row_of[matches[name]] if name in matches else -1 for name in ids]
+    joined = [place for place, row in enumerate(rows) if row >= 0]
     called = "first column" if column == "unnamed 1" else f"column {column!r}"
-    draft.notes.append(f"Joined {len(kept):,} samples to the metadata by its {called}.")
-    for absent, what in (
-        ([name for name in ids if name not in matches], "the metadata"),
-        ([name for name in row_of if name not in matched], "the table"),
+    draft.notes.append(f"Joined {len(joined):,} samples to the metadata by its {called}.")
+    unjoined = [name for name in ids if name not in matches]
+    for absent, fate, what in (
+        (unjoined, "Kept" if keep_all else "Left out", "the metadata"),
+        ([name for name in row_of if name not in matched], "Left out", "the table"),
     ):
         if absent:
             everyone = listing(absent, most=len(absent))
             draft.notes.append(
-                f"Left out {len(absent):,} of the samples, which {what} lacks: {everyone}."
+                f"{fate} {len(absent):,} of the samples, which {what} lacks: {everyone}."
             )
-    return draft.keep_samples(kept), [row_of[matches[ids[row]]] for row in kept]
+    return (draft, rows) if keep_all else (draft.keep_samples(joined), [rows[k] for k in joined])
 
 
 def _by_position(draft: Draft, metadata: Metadata) -> list[int]:

@@ -87,6 +87,7 @@ def read_table(
         The decimal mark, where the numbers do not show it.
     expected_features : list of str
         A fitted model's features. They show the orientation and the rank, and are never ids.
+        With them, samples that the metadata lacks are kept.
     text_features : list of str, optional
         Which of those hold text; the others are then read as numbers.
 

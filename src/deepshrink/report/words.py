@@ -113,7 +113,7 @@ def judge(result: Result) -> Verdict:
     predict = f"predict {outcome} better than {_rival(result)}"
     evidence, cautions = _evidence(result, metric, score), _cautions(result)
     rivals = result.covariates
-    echoed = joined(rivals.names) if rivals and not rivals.features_add else ""
+    echoed = joined(rivals.names) if rivals and rivals.may_echo else ""
     if clears and passes:
         claim = f"The features {predict}"
         if echoed:
@@ -269,6 +269,11 @@ def covariate_sentences(result: Result) -> list[str]:
     evidence = f" Adding them changes {joined(gains)}. The answer rests on skill." * bool(gains)
     if comparison.features_add:
         return [f"The features add to what {names} can predict.{evidence}"]
+    if not comparison.may_echo:
+        return [
+            f"Nothing is predicted by {names} alone, so the features' score is no echo of that.",
+            f"The features' gain over {names} is too uncertain to confirm.{evidence}",
+        ]
     return [
         f"The features add nothing detectable to {names}.{evidence}",
         f"Whatever they predict alone may only be an echo of {names}. A gain within that interval "

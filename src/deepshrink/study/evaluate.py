@@ -18,6 +18,7 @@ from deepshrink.study.fitting import Prediction
 from deepshrink.study.held_out import HeldOut
 from deepshrink.study.intervals import Reweighted
 from deepshrink.study.model import TableModel, prediction_table
+from deepshrink.study.new_table import usual_shares
 from deepshrink.study.permutation import PermutationTest, permutation_test
 from deepshrink.study.plan import Plan, Refit
 from deepshrink.study.portrait import describe_top, map_samples
@@ -148,10 +149,11 @@ def _table_model(name: str, refit: Refit, cohort: Cohort) -> TableModel:
         cohort = cohort.features(refit.panel)
     columns, fit = cohort.columns, refit.fit
     importances = fit.importances(len(columns.names))
-    precedent = fit_precedent(columns, importances, fit.is_part(columns.is_text))
+    is_part = fit.is_part(columns.is_text)
     return TableModel(
         name, fit, columns.names, columns.is_text, importances, cohort.kind, cohort.outcome_name,
-        cohort.classes, cohort.targets.mean(axis=0), precedent, in_panel,
+        cohort.classes, cohort.targets.mean(axis=0), fit_precedent(columns, importances, is_part),
+        usual_shares(columns, is_part), in_panel,
     )  # fmt: skip
 
 

@@ -84,8 +84,21 @@ class Fit:
 
     def prediction(self, columns: Columns) -> Prediction:
         """With the estimator's own decisions, and its sets or intervals where it has them."""
-        X, estimator = self.preparation(columns), self.estimator
-        values, labels, ranges = self._values(X), None, None
+        return self._prediction(self._prepared(columns))
+
+    def with_members(self, columns: Columns) -> tuple[Prediction, dict[str, Prediction]]:
+        """The prediction, and for a blend that kept its members, each one's."""
+        X, pruned = self._prepared(columns), self.preparation.view != "raw" or self.estimator.prune
+        members = {} if pruned else self.estimator.member_predictions(X)
+        alone = {name: Prediction(self._for_all_classes(own)) for name, own in members.items()}
+        return self._prediction(X), alone
+
+    def _prepared(self, columns: Columns) -> Any:
+        is_blend = self.preparation.view == "raw"
+        return self.estimator._viewed(columns) if is_blend else self.preparation(columns)
+
+    def _prediction(self, X: Any) -> Prediction:
+        estimator, values, labels, ranges = self.estimator, self._values(X), None, None
         if self.n_classes:
             labels = np.asarray(estimator.predict(X), dtype=np.intp)
             if hasattr(estimator, "predict_set"):
@@ -96,12 +109,6 @@ class Fit:
             spread = estimator.predict(X, return_std=True)[1]
             ranges = values + np.outer(spread, ndtri([(1 - LEVEL) / 2, (1 + LEVEL) / 2]))
         return Prediction(values, labels, ranges).recalibrated(self.recalibration)
-
-    def member_predictions(self, columns: Columns) -> dict[str, Prediction]:
-        if not hasattr(self.estimator, "member_predictions"):
-            return {}
-        members = self.estimator.member_predictions(self.preparation(columns))
-        return {name: Prediction(self._for_all_classes(values)) for name, values in members.items()}
 
     def _values(self, X: Any) -> np.ndarray:
         method = self.estimator.predict_proba if self.n_classes else self.estimator.predict

@@ -9,12 +9,13 @@ import pandas as pd
 
 from deepshrink.errors import InputError, listing
 from deepshrink.io.outcome import match_outcome, read_groups
-from deepshrink.preprocessing.columns import Columns, split_columns, stored_values
+from deepshrink.preprocessing.columns import Columns, nan_as_zero, split_columns, stored_values
 from deepshrink.preprocessing.preparation import empty_samples
 from deepshrink.study.cohort import aligned, sample_ids, take_columns
 from deepshrink.study.fitting import Fit, Prediction
 from deepshrink.study.intervals import Estimate, Reweighted
 from deepshrink.study.metrics import Tested
+from deepshrink.study.new_table import find_features, without_values
 from deepshrink.study.precedent import Precedent, seen_note
 
 _LEAST_OVERLAP = 0.5
@@ -59,6 +60,7 @@ class TableModel:
     classes: list[str]
     guess: np.ndarray  # what the training samples suggest without features: shares, or the mean
     precedent: Precedent
+    usual_shares: np.ndarray  # of the counts that training hardly ever lacked; 0 for other columns
     in_panel: np.ndarray | None = None  # with --top-features: which of the study's columns
 
     @property
@@ -76,14 +78,14 @@ class TableModel:
         return self.predictions(X)["predicted"].to_numpy()
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Samples by `classes_`; NaN for a sample without any counts."""
+        """Samples by `classes_`; NaN for a sample without any values."""
         if not self.classes:
             raise InputError("This model predicts a number, not classes. Use predict.")
         columns = self._align(X)
         return np.where(self._empty(columns)[:, None], np.nan, self.fit.predict(columns))
 
     def predictions(self, X: Any) -> pd.DataFrame:
-        """What `deepshrink predict` writes. A sample without any counts is left blank."""
+        """What `deepshrink predict` writes. A sample without any values is left blank."""
         columns = self._align(X)
         table = prediction_table(sample_ids(X), self.fit.prediction(columns), self.classes)
         table.loc[self._empty(columns), table.columns[1:]] = None
@@ -119,18 +121,24 @@ class TableModel:
         return Reweighted([tested], units, overlap=1.0, seed=0).estimates()
 
     def overlap(self, X: pd.DataFrame) -> float:
-        """The share of the model's importance that lies in features which the table has."""
-        return self._overlap(_find(X, self.feature_names_in_))
+        """The share of the model's importance that lies in features for which X has values."""
+        places = find_features(X, self.feature_names_in_)
+        if self._overlap(places) >= _LEAST_OVERLAP:
+            places[without_values(self._align(X), axis=0)] = -1
+        return self._overlap(places)
 
     def notes(self, X: pd.DataFrame) -> list[str]:
         """How the table differs from the model's own. Refuses where too much is absent."""
-        columns, places = self._align(X), _find(X, self.feature_names_in_)
-        taken_as = "missing" if self.kind == "other" else "zero"
-        notes = [f"{self._lack(places)} They are taken as {taken_as}."] if places.min() < 0 else []
+        columns, places = self._align(X), find_features(X, self.feature_names_in_)
+        notes = [f"{self._lack(places)} {self._fate(places < 0)}"] if places.min() < 0 else []
+        blank = without_values(columns, axis=0) & (places >= 0)
+        if self.feature_importances_[blank].any():
+            notes.append(self._lack(np.where(blank, -1, 0), "has no values for"))
         if len(unknown := X.columns.delete(places[places >= 0])):
             notes.append(f"The model does not use these columns: {listing(unknown.tolist())}.")
         if (empty := self._empty(columns)).any():
-            notes.append(f"No prediction, for lack of counts: {listing(sample_ids(X)[empty], 50)}.")
+            lack = "values" if self.kind == "other" else "counts"
+            notes.append(f"No prediction, for lack of {lack}: {listing(sample_ids(X)[empty], 50)}.")
         texts = zip(
             columns.names[columns.is_text], columns.text.T, self.fit.preparation.levels, strict=True
         )
@@ -147,19 +155,29 @@ class TableModel:
     def _empty(self, columns: Columns) -> np.ndarray:
         composition = self.fit.preparation.composition
         if composition is None or self.in_panel is not None:  # a few taxa may well all be absent
-            return np.zeros(len(columns), dtype=bool)
+            return without_values(columns, axis=1)
         return empty_samples(columns.numbers, composition.parts)
 
     def _overlap(self, places: np.ndarray) -> float:
         weights = self.feature_importances_ + 1e-12
         return float(weights[places >= 0].sum() / weights.sum())
 
-    def _lack(self, places: np.ndarray) -> str:
+    def _fate(self, absent: np.ndarray) -> str:
+        if self.kind == "other":
+            return "They are taken as missing."
+        if not (n_usual := np.count_nonzero(self.usual_shares[absent])):
+            return "They are taken as zero."
+        return (
+            f"The {n_usual:,} that nearly every training sample had are given their usual share, "
+            "and any others are taken as zero."
+        )
+
+    def _lack(self, places: np.ndarray, verb: str = "lacks") -> str:
         absent, weights = places < 0, self.feature_importances_
         worst = self.feature_names_in_[absent][np.argsort(-weights[absent], kind="stable")]
         return (
-            f"The table lacks {absent.sum():,} of the model's {len(absent):,} features, which "
-            f"carry {1 - self._overlap(places):.0%} of its importance: {listing(worst)}."
+            f"The table {verb} {absent.sum():,} of the model's {len(absent):,} features, "
+            f"which carry {1 - self._overlap(places):.0%} of its importance: {listing(worst)}."
         )
 
     def _align(self, X: Any) -> Columns:
@@ -175,8 +193,7 @@ class TableModel:
         return self._checked(split_columns(X, self.is_text))
 
     def _by_name(self, X: pd.DataFrame) -> pd.DataFrame:
-        """A taxon that a table does not list was not seen; any other feature is unknown."""
-        places = _find(X, self.feature_names_in_)
+        places = find_features(X, self.feature_names_in_)
         if self._overlap(places) < _LEAST_OVERLAP:
             others = X.columns.delete(places[places >= 0])
             raise InputError(
@@ -184,13 +201,25 @@ class TableModel:
                 + (f" This one has {listing(others.tolist(), 4)}." if len(others) else "")
             )
         if (absent := places < 0).any():
-            values = np.where(self.fit.is_part(self.is_text)[absent], 0, np.nan)
             filler = pd.DataFrame(
-                np.tile(values, (len(X), 1)), X.index, self.feature_names_in_[absent]
+                self._stand_ins(X, places), X.index, self.feature_names_in_[absent]
             )
             places[absent] = X.shape[1] + np.arange(absent.sum())
             X = pd.concat([X, filler], axis=1)
         return X if np.array_equal(places, np.arange(X.shape[1])) else X.iloc[:, places]
+
+    def _stand_ins(self, X: pd.DataFrame, places: np.ndarray) -> np.ndarray:
+        """A rare taxon that a table does not list was not seen, but a gene that all samples have
+        was not measured. Any feature other than a count is unknown."""
+        is_part, absent, shares = self.fit.is_part(self.is_text), places < 0, self.usual_shares
+        totals = np.zeros(len(X))
+        if shares[absent].any() and (listed := is_part & ~absent).any():
+            counts = split_columns(X.iloc[:, places[listed]], self.is_text[listed]).numbers
+            totals = nan_as_zero(counts).sum(axis=1) / max(1 - shares[absent].sum(), 0.01)
+        values = np.outer(totals, shares[absent])
+        if (composition := self.fit.preparation.composition) and composition.zeros:
+            values = values if composition.zeros.depth_ else values.round()  # it needs counts
+        return np.where(is_part[absent], values, np.nan)
 
     def _checked(self, columns: Columns) -> Columns:
         composition = self.fit.preparation.composition
@@ -201,28 +230,6 @@ class TableModel:
                     "The model replaces zeros by sequencing depth. Give it raw counts."
                 )
         return columns
-
-
-def _find(frame: pd.DataFrame, names: np.ndarray) -> np.ndarray:
-    """Each name's column, or -1. Another letter case will do where only one can be meant."""
-    given = pd.Index(list(map(str, frame.columns.tolist())), dtype=object)
-    if not given.is_unique:
-        raise InputError(f"These feature names repeat: {listing(given[given.duplicated()])}.")
-    places: np.ndarray = given.get_indexer(pd.Index(names, dtype=object))
-    absent, spare = (
-        np.flatnonzero(places < 0),
-        np.delete(np.arange(len(given)), places[places >= 0]),
-    )
-    if len(absent) and len(spare):
-        ours, theirs = (
-            pd.Series(at, [name.casefold() for name in own[at]])
-            for at, own in ((absent, names), (spare, given))
-        )
-        keys = ours.index.drop_duplicates(keep=False).intersection(
-            theirs.index.drop_duplicates(keep=False)
-        )
-        places[ours[keys].to_numpy()] = theirs[keys].to_numpy()
-    return places
 
 
 def prediction_table(ids: np.ndarray, prediction: Prediction, classes: list[str]) -> pd.DataFrame:

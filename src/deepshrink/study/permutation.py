@@ -8,7 +8,7 @@ Nothing but the statistic sees the outcome, so the test is exact.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -171,7 +171,7 @@ class _Statistics:
         return np.square(products, out=products).reshape(shape).sum(axis=0)
 
 
-def _held_out_smoothers(X: np.ndarray, units: np.ndarray) -> list[np.ndarray]:
+def _held_out_smoothers(X: Any, units: np.ndarray) -> list[np.ndarray]:
     """Matrices that map an outcome to each unit's ridge prediction from the other units."""
     gram = (X @ X.T).astype(np.float64) / max(X.shape[1], 1)
     distances = gram.diagonal() + gram.diagonal()[:, None] - 2 * gram

@@ -14,6 +14,7 @@ from deepshrink.study.identity import row_prints
 _N_WATCHED = 200
 _REACH, _REACH_OF_A_SHARE = 2, 10  # in training ranges beyond the training range
 _FACTOR_BELOW = 10  # for a feature that was always positive
+_REACH_OF_A_LEVEL = 0.5  # for one sample
 _LEAST_WEIGHT = 0.05
 _FEWEST_TO_COMPARE = 10
 _LARGEST_LOG, _LEAST_RAW = 40, 100
@@ -24,10 +25,12 @@ class Precedent:
     """Of the features that the model leans on most."""
 
     watched: np.ndarray  # positions among the model's columns
-    weights: np.ndarray  # this and the next three are of the numeric ones
+    weights: np.ndarray  # this and the next four are of the numeric ones
     is_part: np.ndarray  # counts and proportions, which are compared as shares
     lows: np.ndarray
     highs: np.ndarray
+    centres: np.ndarray
+    levels: np.ndarray  # the least and the greatest of `_levels` in training
     least_dominance: float  # below it, a row is too even for raw values; 0 where they were not raw
     prints: np.ndarray  # a hash of each training row that is not empty
 
@@ -53,6 +56,11 @@ class Precedent:
                 f"Far outside the training values, in {listing(names, 4)}: "
                 f"{listing(ids[far.any(axis=1)])}. Check the units; these predictions may be off."
             )
+        elif direction := self._shift(values):
+            notes.append(
+                f"Across the model's leading features, these samples lie {direction} than any in "
+                "training, so the predictions may be off. Normalise both tables in the same way."
+            )
         if (seen := self.seen(columns)).any():
             notes.append(seen_note(seen))
         return notes
@@ -61,6 +69,15 @@ class Precedent:
         values = np.nan_to_num(values[:, self.is_part] if self.is_part.any() else values)
         plausible = 1 < values.max(initial=0) < _LARGEST_LOG and (values % 1).any()
         return bool(plausible and np.median(_dominances(values)) < self.least_dominance)
+
+    def _shift(self, values: np.ndarray) -> str:
+        """Another batch or base of logarithm moves all features a little, and none of them far."""
+        levels = _levels(values, self.centres, (self.highs - self.lows) * ~self.is_part)
+        if not len(levels) or not len(self.levels):
+            return ""
+        (least, most), typical = self.levels, np.median(levels)
+        margin = _REACH_OF_A_LEVEL * (most - least) / np.sqrt(len(levels))
+        return "lower" if typical < least - margin else "higher" if typical > most + margin else ""
 
     def _far(self, values: np.ndarray) -> np.ndarray:
         """Where far values matter to a sample's prediction, or fill most of a column."""
@@ -87,9 +104,13 @@ def fit_precedent(columns: Columns, importances: np.ndarray, is_part: np.ndarray
         least_dominance = float(min(low, typical / 2))
     filled = np.nan_to_num(values).any(axis=1) | (watched.text != "").any(axis=1)
     values = _as_shares(values, parts)
+    lows, highs = np.fmin.reduce(values), np.fmax.reduce(values)
+    centres = np.nansum(values, axis=0) / (~np.isnan(values)).sum(axis=0).clip(min=1)
+    levels = _levels(values, centres, (highs - lows) * ~parts)
     return Precedent(
-        positions, weights / (weights.sum() or 1), parts, np.fmin.reduce(values),
-        np.fmax.reduce(values), least_dominance, _prints(watched)[filled],
+        positions, weights / (weights.sum() or 1), parts, lows, highs, centres,
+        np.sort(levels)[[0, -1]] if len(levels) else levels, least_dominance,
+        _prints(watched)[filled],
     )  # fmt: skip
 
 
@@ -114,6 +135,12 @@ def _prints(columns: Columns) -> np.ndarray:
 def _as_shares(values: np.ndarray, is_part: np.ndarray) -> np.ndarray:
     totals = np.nansum(values[:, is_part], axis=1, keepdims=True)
     return np.where(is_part, values / np.where(totals > 0, totals, np.nan), values)
+
+
+def _levels(values: np.ndarray, centres: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+    """Each row's mean offset from the centres, in ranges; only of rows with enough to go by."""
+    offsets = ((values - centres) / np.where(ranges > 0, ranges, np.nan)).clip(-1, 1)
+    return np.nanmean(offsets[(~np.isnan(offsets)).sum(axis=1) >= _FEWEST_TO_COMPARE], axis=1)
 
 
 def _dominances(values: np.ndarray) -> np.ndarray:

@@ -35,6 +35,12 @@ class CovariateComparison:
     gains: Scores  # paired: both less covariates, for "skill" and for "auc" or "r2"
     features_add: bool  # the verdict, from the interval of the gain in skill
 
+    @property
+    def may_echo(self) -> bool:
+        """Whether the covariates could account for what the features predict."""
+        alone = self.scores.get("covariates", {}).get("skill")
+        return not self.features_add and (alone is None or alone.mean > 0)
+
 
 @dataclass(frozen=True)
 class Failure:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from deepshrink.study.cohort import Cohort
 class Screen:
     preparation: Preparation
     scaling: Scaling
-    X: np.ndarray  # the prepared columns that vary
+    X: Any  # the prepared columns that vary; `Shifted` where they are mostly zero
     targets: np.ndarray  # standardised; a column for each class, or one
 
     @property
@@ -47,7 +48,7 @@ def screen(cohort: Cohort, zeros: str | None) -> Screen:
     scaling = fit_scaling(prepared, np.ones(len(cohort.y)), CLIP)
     targets = cohort.targets - cohort.targets.mean(axis=0)
     targets /= np.maximum(targets.std(axis=0), 1e-300)
-    return Screen(preparation, scaling, scaling(prepared, np.float32), targets)
+    return Screen(preparation, scaling, scaling.sparse(prepared, np.float32), targets)
 
 
 def best_features(cohort: Cohort, count: int, zeros: str | None) -> np.ndarray:

@@ -32,7 +32,7 @@ def select_stably(seen: Screen, cohort: Cohort, seed: int) -> Stability:
     units = cohort.units
     halves = Splitter(n_folds=2, n_repeats=N_PAIRS, random_state=seed)
     counts = np.zeros(n_columns)
-    splits = halves.split(seen.X, cohort.y, units if units.max() + 1 < n_rows else None)
+    splits = halves.split(units, cohort.y, units if units.max() + 1 < n_rows else None)
     folds = (np.bincount(half, minlength=n_rows).astype(float) for half, _ in splits)
     while batch := list(islice(folds, _HALVES_AT_ONCE)):
         for columns in seen.first_selected(n_selected, batch, _L1_RATIO):
