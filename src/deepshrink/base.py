@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from deepshrink.errors import InputError, listing
+from deepshrink.frames import frame_to_numbers
 from deepshrink.panels import Panel
 from deepshrink.splits import Split, group_codes, inner_splits
 
@@ -152,23 +153,6 @@ def check_numbers(estimator: Any, X: Any, *, fitting: bool) -> Any:
         X = frame_to_numbers(check_columns(estimator, X, fitting=fitting))
         return _check_array(estimator, X, allow_nan)
     return check_columns(estimator, _check_array(estimator, X, allow_nan), fitting=fitting)
-
-
-def frame_to_numbers(frame: pd.DataFrame) -> Any:
-    """scikit-learn inspects a frame column by column, which on a wide one outlasts a fit."""
-    dtypes = set(frame.dtypes.to_numpy())
-    if dtypes and all(isinstance(dtype, pd.SparseDtype) for dtype in dtypes):
-        return frame.sparse.to_coo()
-    if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes):
-        return frame.to_numpy()
-    try:
-        return frame.to_numpy(dtype=np.float64, na_value=np.nan)
-    except (TypeError, ValueError) as error:
-        text = frame.select_dtypes(exclude=["number", "bool"]).columns
-        raise InputError(
-            f"These columns hold text, not numbers: {listing(text)}. "
-            "Encode them, or use run_study, which does."
-        ) from error
 
 
 def _check_array(estimator: Any, X: Any, allow_nan: bool) -> Any:

@@ -76,10 +76,8 @@ def _is_named_as_subjects(data: Table, name: str) -> bool:
 
 def _possible_labels(data: Table) -> Iterator[pd.Series]:
     """Text; and numbers only if all are equally common, as a measurement's are not."""
-    kinds = data.features.dtypes
-    worded = [kind for kind in set(kinds) if not pd.api.types.is_numeric_dtype(kind)]
-    leading = data.features.columns[:_LEADING]
-    for name in dict.fromkeys([*data.metadata, *leading, *kinds.index[kinds.isin(worded)]]):
+    worded = [name for name, dtype in data.features.dtypes.items() if dtype.kind == "O"]
+    for name in dict.fromkeys([*data.metadata, *data.features.columns[:_LEADING], *worded]):
         column = data.column(name)
         if column.nunique() < _FEWEST_UNNAMED:
             continue

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from deepshrink.errors import listing
+from deepshrink.frames import frame_to_numbers
 from deepshrink.io.outcome import Target
 from deepshrink.io.table import Table
 
@@ -52,8 +53,9 @@ def _some(names: Iterable[object], most: int = 5) -> str:
 def _values(numeric: pd.DataFrame) -> str:
     if numeric.empty:
         return ""
-    is_sparse = all(isinstance(dtype, pd.SparseDtype) for dtype in set(numeric.dtypes))
-    stored = numeric.sparse.to_coo().data if is_sparse else numeric.to_numpy()
+    numbers = frame_to_numbers(numeric)
+    is_sparse = not isinstance(numbers, np.ndarray)
+    stored = numbers.data if is_sparse else numbers
     missing = np.count_nonzero(np.isnan(stored))
     if missing == numeric.size:
         return "all missing"

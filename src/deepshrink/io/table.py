@@ -73,6 +73,8 @@ class Table:
                 added[name] = (
                     cells.labels_of(texts, notes, repr(name)) if numbers is None else numbers
                 )
+        if not added:
+            return self
         features = pd.concat([self.features, pd.DataFrame(added, self.features.index)], axis=1)
         return Table(features, self.metadata, self.annotations.reindex(features.columns), notes)
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from deepshrink.base import frame_to_numbers
 from deepshrink.errors import InputError, listing
+from deepshrink.frames import frame_to_numbers
 
 _NUMBER_TYPES = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
 

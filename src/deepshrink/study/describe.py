@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from deepshrink.base import frame_to_numbers
 from deepshrink.errors import InputError, check_choice, suggest
+from deepshrink.frames import frame_to_numbers
 from deepshrink.preprocessing.scaling import column_blocks
 from deepshrink.study.description import Description, Row
 
@@ -191,7 +191,9 @@ def _numeric_statistics(
     values = np.empty((len(columns), n_classes, len(_STATISTICS)))
     if not len(columns):
         return values
-    numbers = X[:, columns] if sparse.issparse(X) else frame_to_numbers(X.iloc[:, columns])
+    if len(columns) < X.shape[1]:
+        X = X[:, columns] if sparse.issparse(X) else X.iloc[:, columns]
+    numbers = X if sparse.issparse(X) else frame_to_numbers(X)
     for place, block in column_blocks(numbers):
         for k in range(n_classes):
             with np.errstate(divide="ignore", invalid="ignore", over="ignore"):

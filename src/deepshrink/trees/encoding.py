@@ -9,8 +9,9 @@ from scipy import sparse
 from sklearn import config_context
 from sklearn.utils import check_array
 
-from deepshrink.base import check_columns, check_numbers, frame_to_numbers
+from deepshrink.base import check_columns, check_numbers
 from deepshrink.errors import InputError
+from deepshrink.frames import frame_to_numbers
 
 # A split on categories is a 32-bit set: 31 levels, and one bit for all else, missing included.
 OTHER_LEVEL = 31
