@@ -189,7 +189,7 @@ def test_genotypes_are_never_copied_whole(monkeypatch):
 @pytest.mark.parametrize("regularization", ["evidence", "textbook"])
 @pytest.mark.parametrize("density", [0.03, 0.5])
 def test_a_wide_sparse_table_gives_the_dense_tables_model(regularization, density):
-    X = sparse.random_array((70, 500), density=density, rng=0, format="csr")
+    X = sparse.random_array((70, 500), density=density, random_state=0, format="csr")
     y = X[:, :50].sum(axis=1)
     model = BRANNRegressor(2, n_restarts=1, regularization=regularization, max_iter=8)
     expected = model.fit(X[:50].toarray(), y[:50]).predict(X.toarray(), return_std=True)

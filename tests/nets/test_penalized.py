@@ -129,7 +129,7 @@ def test_a_bad_argument_is_named(settings):
 
 @pytest.mark.parametrize("penalty", ["elasticnet", "ridge", "none"])
 def test_a_sparse_table_gives_the_dense_tables_model(penalty):
-    X = sparse.random_array((80, 400), density=0.08, rng=0, format="csr")
+    X = sparse.random_array((80, 400), density=0.08, random_state=0, format="csr")
     y = X[:, :20].sum(axis=1)
     net = PenalizedNetRegressor(penalty, 1.0, activation="tanh", max_iter=4)
     expected = net.fit(X.toarray(), y).predict(X)
@@ -137,7 +137,7 @@ def test_a_sparse_table_gives_the_dense_tables_model(penalty):
 
 
 def test_a_sparse_table_is_never_made_dense():
-    X = sparse.random_array((400, 40_000), density=0.005, rng=0, format="csr")
+    X = sparse.random_array((400, 40_000), density=0.005, random_state=0, format="csr")
     net = PenalizedNetRegressor(max_active=100, max_iter=2).fit(X[:20], np.arange(20))
     tracemalloc.start()
     net.fit(X, X[:, :100].sum(axis=1))

@@ -12,7 +12,7 @@ from deepshrink.preprocessing.preparation import fit_preparation
 from deepshrink.study.plan import Plan
 from deepshrink.study.progress import tell
 
-# Fitted to the peaks that `benchmarks/cluster.py memory` measures.
+# Fitted to the peaks that `benchmarks/cluster.py estimate` measures.
 _BYTES_A_JOB = 150e6  # compiled kernels, and blocks of a fixed size
 _BYTES_A_ROW = 2000  # held-out scores of each fold and setting, and trees
 _BYTES_A_CELL = 16  # of the table once it is dense: a fold's views of it, and the models' arrays
