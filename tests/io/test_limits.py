@@ -71,7 +71,8 @@ def test_input_past_the_limits_is_refused_under_a_memory_cap(saved):
     )
 
 
-def test_a_file_on_which_the_hdf5_library_hangs_is_refused(saved, monkeypatch):
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_file_on_which_the_hdf5_library_hangs_is_refused(saved, monkeypatch, pack):
     import h5py
 
     with h5py.File(content := io.BytesIO(), "w") as file:
@@ -81,7 +82,7 @@ def test_a_file_on_which_the_hdf5_library_hangs_is_refused(saved, monkeypatch):
     entries = data.index(b"GCOL") + 16  # of the heap of texts; one of no length never ends
     monkeypatch.setattr(hdf5, "PATIENCE", 1.0)
     with pytest.raises(InputError, match="damaged"):
-        read_table(saved(data[:entries] + bytes(16) + data[entries + 16 :]))
+        read_table(saved(pack(data[:entries] + bytes(16) + data[entries + 16 :])))
 
 
 def test_mutated_tables_give_a_table_or_a_message():

@@ -57,9 +57,10 @@ class Source:
         limits.check_bytes(path.stat().st_size, limits.MOST_BYTES)
         self.data = path.read_bytes()
         self.packed_size = len(self.data)
+        self.lies_on_disk = path.is_file()  # as `data` has it: not packed, and not a pipe
         for magic, unpacker in _UNPACKERS.items():
             if self.data.startswith(magic):
-                self.data = self._unpacked(unpacker)
+                self.data, self.lies_on_disk = self._unpacked(unpacker), False
         if self.data.startswith(ZIP):
             self._list_members()
             if len(self.members) == 1:
@@ -91,7 +92,7 @@ class Source:
 
     def enter(self, name: str) -> None:
         """Go on with this member in place of the archive."""
-        self.data, self.members = self.member(name), []
+        self.data, self.members, self.lies_on_disk = self.member(name), [], False
 
     def take_lines(self) -> list[str]:
         """The text, line by line. The bytes are let go, so that a large file is held once."""

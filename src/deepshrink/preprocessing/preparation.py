@@ -36,7 +36,7 @@ class Composition:
         parts = self._parts(numbers)
         totals = nan_as_zero(parts).sum(axis=1, dtype=np.float64)
         factors = (1 / np.where(totals > 0, totals, 1)).astype(np.float32)[:, None]
-        shares = _take(parts, np.flatnonzero(self.kept)).astype(np.float32)
+        shares = _take(parts.astype(np.float32), np.flatnonzero(self.kept))
         if sparse.issparse(shares):
             return (shares * factors).tocsr()
         shares *= factors

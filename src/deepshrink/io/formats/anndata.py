@@ -17,7 +17,7 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source, request: Request) -> Draft:
-    with hdf5.open_checked(source.data, "anndata", ("X", "obs", "var")) as file:
+    with hdf5.open_checked(source, "anndata", ("X", "obs", "var")) as file:
         if not all(part in file for part in ("X", "obs", "var")):
             raise InputError(
                 f"It is HDF5 with {listing(file) or 'nothing in it'}, and neither BIOM nor AnnData "

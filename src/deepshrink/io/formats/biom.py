@@ -19,13 +19,13 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source, request: Request) -> Draft:
-    draft = _from_hdf5(source.data) if source.data.startswith(hdf5.MAGIC) else _from_json(source)
+    draft = _from_hdf5(source) if source.data.startswith(hdf5.MAGIC) else _from_json(source)
     draft.notes.append("Read as BIOM, which stores the samples in columns.")
     return draft
 
 
-def _from_hdf5(data: bytes) -> Draft:
-    with hdf5.open_checked(data, "biom", ("sample", "observation")) as file:
+def _from_hdf5(source: Source) -> Draft:
+    with hdf5.open_checked(source, "biom", ("sample", "observation")) as file:
         axes = file["sample"], file["observation"]
         samples, features = (list(texts_of(axis["ids"][()])) for axis in axes)
         shape = len(samples), len(features)

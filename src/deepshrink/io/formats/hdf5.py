@@ -1,26 +1,27 @@
 """What the formats stored in HDF5 share."""
 
 import io
+import subprocess
 import sys
 from pathlib import Path
-from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
+from tempfile import TemporaryFile
 from typing import Any
 
 from scipy import sparse
 
 from deepshrink.errors import InputError
 from deepshrink.io import limits
-from deepshrink.io.source import require
+from deepshrink.io.source import Source, require
 
 MAGIC = b"\x89HDF\r\n\x1a\n"
 PATIENCE = 10.0  # seconds, and one more for each 2 MB
 
 
-def open_checked(data: bytes, extra: str, parts: tuple[str, ...]) -> Any:
+def open_checked(source: Source, extra: str, parts: tuple[str, ...]) -> Any:
     """The file, once its `parts` are known to lie within it and within the limits."""
     h5py = require("h5py", extra)
-    _try_apart(data)
-    file = h5py.File(io.BytesIO(data))
+    _try_apart(source)
+    file = h5py.File(io.BytesIO(source.data))
     links: dict[str, Any] = {}
     file.visititems_links(links.__setitem__)
     size = 0
@@ -32,25 +33,22 @@ def open_checked(data: bytes, extra: str, parts: tuple[str, ...]) -> Any:
         if node is None or (is_array and (node.external or node.is_virtual)):
             raise InputError(f"Its {name!r} is a link to data elsewhere. Save it as one file.")
         size += node.nbytes if is_array else 0
-    limits.check_bytes(size, len(data))
+    limits.check_bytes(size, len(source.data))
     return file
 
 
-def _try_apart(data: bytes) -> None:
+def _try_apart(source: Source) -> None:
     """libhdf5 can loop for ever on damaged text, and only another process can be stopped then."""
     command = [sys.executable, "-P", str(Path(__file__).with_name("hdf5_trial.py"))]
-    with Popen(command, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL) as trial:
+    with source.path.open("rb") if source.lies_on_disk else TemporaryFile() as file:
+        if not source.lies_on_disk:
+            file.write(source.data)
+            file.flush()
         try:
-            assert trial.stdin
-            with trial.stdin:
-                trial.stdin.write(data)  # `run` would send it 4 kB at a time
-            trial.wait(PATIENCE + len(data) / 2e6)
-        except (BrokenPipeError, TimeoutExpired):
-            pass
-        finally:
-            trial.kill()
-    if trial.returncode:
-        raise ValueError("the HDF5 library hangs or crashes on it")
+            limit = PATIENCE + len(source.data) / 2e6
+            subprocess.run(command, stdin=file, capture_output=True, timeout=limit, check=True)
+        except subprocess.SubprocessError:
+            raise ValueError("the HDF5 library hangs or crashes on it") from None
 
 
 def sparse_matrix(group: Any, shape: Any, by_rows: bool) -> Any:

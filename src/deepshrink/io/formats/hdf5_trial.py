@@ -1,6 +1,5 @@
 """Walk the HDF5 file on standard input, and read its texts. Run as a script by `hdf5`."""
 
-import io
 import sys
 from contextlib import suppress
 from importlib import import_module
@@ -19,6 +18,6 @@ def read_texts(name: str, node: Any) -> None:
 
 if __name__ == "__main__":
     with suppress(Exception):
-        file = import_module("h5py").File(io.BytesIO(sys.stdin.buffer.read()))
+        file = import_module("h5py").File(sys.stdin.buffer)
         read_texts("/", file)
         file.visititems(read_texts)
