@@ -36,10 +36,11 @@ def ask_about_subjects(data: Table, target: str, explained: Collection[str] = ()
         if name != outcome.name and _is_named_as_subjects(data, name):
             _ask(name, "looks like subjects, and some have several samples")
     skipped = {data.column(name).name for name in (target, *explained)}
+    y, _ = read_groups(outcome)
     nested = {
         str(column.name): column.nunique()
         for column in _possible_labels(data)
-        if column.name not in skipped and _fixes_outcome(column, outcome)
+        if column.name not in skipped and _fixes_outcome(column, y)
     }
     if nested:
         finest = max(nested, key=nested.__getitem__)
@@ -86,9 +87,9 @@ def _possible_labels(data: Table) -> Iterator[pd.Series]:
             yield column
 
 
-def _fixes_outcome(column: pd.Series, outcome: pd.Series) -> bool:
-    (codes, labelled), (y, known) = read_groups(column), read_groups(outcome)
-    pairs = pd.DataFrame({"code": codes, "y": y})[labelled & known]
+def _fixes_outcome(column: pd.Series, y: np.ndarray) -> bool:
+    codes, labelled = read_groups(column)
+    pairs = pd.DataFrame({"code": codes, "y": y})[labelled & (y >= 0)]
     n_levels = pairs["code"].nunique()
     if n_levels < _FEWEST_UNNAMED or len(pairs.drop_duplicates()) > n_levels:
         return False

@@ -88,19 +88,18 @@ def predict(
         if target:
             observed = fitted.observed(data.column(target))
             predictions.insert(1, "observed", observed.to_numpy())
-            tell(
-                f"The table has {fitted.overlap(data.features):.0%} of the model's features, "
-                "weighted by importance."
-            )
+            overlap = fitted.overlap(data.features)
+            tell(f"The table has {overlap:.0%} of the model's features, weighted by importance.")
             if scores or observed.count() > 1:
-                _score(
-                    fitted, data.features, observed, data.column(group) if group else None, scores
-                )
+                groups = data.column(group) if group else None
+                _score(fitted, data.features, observed, groups, overlap, scores)
     tell(*(meaning for column, meaning in _MEANINGS.items() if column in predictions))
     deliver(csv_text(predictions), out)
 
 
-def _score(model: "TableModel", X: Any, y: Any, groups: Any, out: Path | None) -> None:
+def _score(
+    model: "TableModel", X: Any, y: Any, groups: Any, overlap: float, out: Path | None
+) -> None:
     from deepshrink.study.model import TrainingSamplesWarning
 
     with warnings.catch_warnings(record=True) as caught:  # the notes have told of it
@@ -113,7 +112,7 @@ def _score(model: "TableModel", X: Any, y: Any, groups: Any, out: Path | None) -
         scores = {name: asdict(estimate) for name, estimate in found.items()}
         summary = {
             "n_samples": int(y.count()),
-            "overlap": model.overlap(X),
+            "overlap": overlap,
             "includes_training_samples": trained_on,
             "scores": scores,
         }

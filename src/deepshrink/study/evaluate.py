@@ -1,7 +1,7 @@
 """From the results of a plan's tasks to the study's result."""
 
 from collections import Counter
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 
 from deepshrink.errors import InputError
 from deepshrink.panels import Panel
+from deepshrink.preprocessing.scaling import as_dense
 from deepshrink.study import curves
 from deepshrink.study.candidates import member_title
 from deepshrink.study.cohort import Cohort
@@ -65,6 +66,7 @@ def evaluate(plan: Plan, results: dict[str, Any], annotations: pd.DataFrame | No
     model, names = models[best], cohort.columns.names
     importances = pd.Series(model.feature_importances_, model.feature_names_in_)
     seen, evidence = screen(cohort, plan.settings.zeros), results["features"]
+    seen = replace(seen, X=as_dense(seen.X))  # for the partners and the map
     features = rank_features(
         cohort, seen, evidence.stability,
         importances.reindex(names, fill_value=0.0).to_numpy(), held_out.importances(trials),

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from deepshrink.preprocessing.scaling import as_dense
 from deepshrink.study.cohort import Cohort
 from deepshrink.study.giveaways import Giveaway, find_giveaways
 from deepshrink.study.screening import Screen, screen
@@ -91,7 +90,7 @@ def _directions(cohort: Cohort, seen: Screen) -> np.ndarray:
 
 def _partners(seen: Screen, columns: np.ndarray, names: np.ndarray) -> list[str]:
     """A sparse model takes one of several correlated features, and any might be the true one."""
-    X, sources = as_dense(seen.X), seen.sources
+    X, sources = seen.X, seen.sources
     means = X.mean(axis=0)  # not quite 0, as far values were clipped
     spreads = np.sqrt(np.maximum(np.einsum("ij,ij->j", X, X) / len(X) - means**2, 1e-12))
     covariances = X[:, columns].T @ X / len(X) - np.outer(means[columns], means)

@@ -87,9 +87,9 @@ class Fit:
         return self._prediction(self._prepared(columns))
 
     def with_members(self, columns: Columns) -> tuple[Prediction, dict[str, Prediction]]:
-        """The prediction, and for a blend that kept its members, each one's."""
-        X, pruned = self._prepared(columns), self.preparation.view != "raw" or self.estimator.prune
-        members = {} if pruned else self.estimator.member_predictions(X)
+        """The prediction, and for a blend, each member's."""
+        X = self._prepared(columns)
+        members = self.estimator.member_predictions(X) if self.preparation.view == "raw" else {}
         alone = {name: Prediction(self._for_all_classes(own)) for name, own in members.items()}
         return self._prediction(X), alone
 

@@ -35,13 +35,12 @@ def describe_top(cohort: Cohort, ranked: np.ndarray) -> Description | None:
 
 def map_samples(cohort: Cohort, seen: Screen, ranked: np.ndarray, rows: np.ndarray) -> SampleMap:
     """Principal components of the standardised features, and the top features, for these rows."""
-    X = as_dense(seen.X)
-    n_components = min(_N_COMPONENTS, len(X) - 1, X.shape[1])
-    components, explained = np.zeros((len(X), 0)), []
+    n_components = min(_N_COMPONENTS, len(seen.X) - 1, seen.X.shape[1])
+    components, explained = np.zeros((len(seen.X), 0)), []
     if n_components:
-        vectors, sizes, _ = randomized_svd(X, n_components, random_state=0)
+        vectors, sizes, _ = randomized_svd(seen.X, n_components, random_state=0)
         components = (vectors * sizes).astype(np.float64)
-        explained = (sizes**2 / np.einsum("ij,ij->j", X, X).sum()).clip(0, 1).tolist()
+        explained = (sizes**2 / np.einsum("ij,ij->j", seen.X, seen.X).sum()).clip(0, 1).tolist()
     numeric = ranked[~cohort.columns.is_text[ranked]]
     top = numeric[np.isin(numeric, seen.sources)][:_N_FEATURES]
     prepared = seen.preparation(cohort.columns)

@@ -113,13 +113,16 @@ def _attempt(
             continue
         try:
             fit = fitter(candidate)
-            prediction, members = fit.with_members(test.columns)
+            if fitter.keep_members:
+                prediction, members = fit.with_members(test.columns)
+            else:
+                prediction, members = fit.prediction(test.columns), {}
             if not np.isfinite(prediction.values).all():
                 raise FloatingPointError("some predictions are not finite")
         except Exception as error:  # the other models, and the other splits, still count
             trial.predictions[name], trial.failures[name] = fallback, explain(error)
             continue
-        found, members = {name: prediction}, members if fitter.keep_members else {}
+        found = {name: prediction}
         if "linear" in members.keys() - trial.predictions and candidates["linear"].is_baseline:
             found["linear"] = members.pop("linear")
         found |= {f"{name}{MEMBER_MARK}{member}": members[member] for member in members}
